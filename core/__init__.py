@@ -1,0 +1,1 @@
+"""What every other folder shares: errors, files, settings and the policy contract."""

@@ -1,0 +1,67 @@
+"""The contract between a policy and whatever it drives."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Protocol
+
+import numpy as np
+
+Observation = Mapping[str, np.ndarray]
+
+# x, y, z and yaw velocity, then the gripper.
+ACTION_SIZE = 5
+# Pinch point x, y, z (m), yaw (rad) and finger opening (m).
+PROPRIO_SIZE = 5
+# Position (m), then a w, x, y, z quaternion of the frame with x right, y down and z forward.
+POSE_SIZE = 7
+
+VISION_KEYS = ("pixels", "proprio", "camera_pose")
+STATE_KEYS = ("state",)
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    """What observations hold and what actions mean."""
+
+    image_px: int
+    camera_poses: tuple[tuple[float, ...], ...]
+    """Each camera's nominal pose."""
+    camera_fovs_deg: tuple[float, ...]
+    proprio_low: tuple[float, ...]
+    proprio_high: tuple[float, ...]
+    control_hz: float
+    max_speed_m_s: float
+    max_yaw_rad_s: float
+    object_count: int
+    state_size: int
+    visible_state_size: int
+    """The leading part of `state`, which holds only what cameras and proprioception reveal."""
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        cameras = len(self.camera_poses)
+        return {
+            "pixels": (cameras, self.image_px, self.image_px, 3),
+            "proprio": (PROPRIO_SIZE,),
+            "camera_pose": (cameras, POSE_SIZE),
+            "state": (self.state_size,),
+        }
+
+    @property
+    def dtypes(self) -> dict[str, type[np.uint8] | type[np.float32]]:
+        return {key: np.uint8 if key == "pixels" else np.float32 for key in self.shapes}
+
+
+class Policy(Protocol):
+    """Maps one observation to an action, or a batch of observations to a batch of actions."""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The observation keys that it reads."""
+        ...
+
+    def reset(self) -> None:
+        """Called before each episode."""
+        ...
+
+    def __call__(self, observation: Observation) -> np.ndarray: ...

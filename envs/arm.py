@@ -1,0 +1,97 @@
+"""A serial arm's joints and limits, and its kinematics."""
+
+import dataclasses
+import math
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from .cell import Vector
+
+
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """A frame in its parent's, as URDF gives it."""
+
+    xyz_m: Vector
+    rpy_rad: Vector
+
+    @property
+    def rotation(self) -> Rotation:
+        return Rotation.from_euler("xyz", self.rpy_rad)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        matrix = np.eye(4)
+        matrix[:3, :3], matrix[:3, 3] = self.rotation.as_matrix(), self.xyz_m
+        return matrix
+
+
+@dataclasses.dataclass(frozen=True)
+class Joint:
+    """A hinge about its frame's z axis, and the link that it turns."""
+
+    name: str
+    frame: Frame
+    range_rad: tuple[float, float]
+    speed_rad_s: float
+    acceleration_rad_s2: float
+    torque_nm: float
+    mass_kg: float
+    radius_m: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Arm:
+    joints: tuple[Joint, ...]
+    flange: Frame
+    posture_rad: tuple[float, ...]
+    """Joint angles that spare freedom is spent on staying near."""
+
+
+_H = math.pi / 2
+
+# Figures from Rethink Robotics' URDF. The posture is that of DeepMind's RGB-Stacking cell.
+# fmt: off
+SAWYER = Arm(
+    joints=(
+        Joint("right_j0", Frame((0, 0, 0.08), (0, 0, 0)),
+              (-3.0503, 3.0503), 1.74, 10, 80, 5.32, 0.07),
+        Joint("right_j1", Frame((0.081, 0.05, 0.237), (-_H, _H, 0)),
+              (-3.8095, 2.2736), 1.328, 8, 80, 4.51, 0.068),
+        Joint("right_j2", Frame((0, -0.14, 0.1425), (_H, 0, 0)),
+              (-3.0426, 3.0426), 1.957, 10, 40, 1.75, 0.055),
+        Joint("right_j3", Frame((0, -0.042, 0.26), (-_H, 0, 0)),
+              (-3.0439, 3.0439), 1.957, 10, 40, 2.51, 0.055),
+        Joint("right_j4", Frame((0, -0.125, -0.1265), (_H, 0, 0)),
+              (-2.9761, 2.9761), 3.485, 12, 9, 1.11, 0.045),
+        Joint("right_j5", Frame((0, 0.031, 0.275), (-_H, 0, 0)),
+              (-2.9761, 2.9761), 3.485, 12, 9, 1.56, 0.045),
+        Joint("right_j6", Frame((0, -0.11, 0.1053), (-_H, -0.17453, 3.1416)),
+              (-4.7124, 4.7124), 4.545, 12, 9, 0.33, 0.045),
+    ),
+    flange=Frame((0, 0, 0.0245), (0, 0, _H)),
+    posture_rad=(0, -0.5186, -0.5294, 1.2209, 0.4086, 1.0783, 0),
+)
+# fmt: on
+
+
+class Kinematics:
+    """Forward kinematics of a point on the flange's axis, for a batch of joint angles."""
+
+    def __init__(self, arm: Arm, tool_offset_m: float) -> None:
+        self._origins = np.stack([joint.frame.matrix for joint in arm.joints])
+        self._tool = arm.flange.matrix @ Frame((0, 0, tool_offset_m), (0, 0, 0)).matrix
+
+    def __call__(self, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Angles [N, J] to the tool's pose [N, 4, 4] and Jacobian [N, 6, J], linear rows first."""
+        cos, sin = np.cos(angles.T)[..., None], np.sin(angles.T)[..., None]
+        x, y = self._origins[:, None, :, 0], self._origins[:, None, :, 1]
+        frames = np.repeat(self._origins[:, None], len(angles), axis=1)
+        frames[..., 0], frames[..., 1] = cos * x + sin * y, cos * y - sin * x
+        for joint in range(1, len(frames)):
+            frames[joint] = frames[joint - 1] @ frames[joint]
+        pose = frames[-1] @ self._tool
+        axes, levers = frames[..., :3, 2], pose[:, :3, 3] - frames[..., :3, 3]
+        jacobian = np.concatenate([np.cross(axes, levers), axes], axis=-1)
+        return pose, jacobian.transpose(1, 2, 0)

@@ -1,0 +1,102 @@
+"""The work cell: where things are and how fast the arm may go. Metres, in the arm's base frame."""
+
+import dataclasses
+import math
+
+from ..core.errors import UserError
+from ..core.settings import check_range
+
+Vector = tuple[float, float, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Camera:
+    """A fixed, upright pinhole camera with a square image."""
+
+    position_m: Vector
+    """Where the lens is."""
+    target_m: Vector
+    """The point at the centre of the image."""
+    fov_deg: float = 35.0
+    """Vertical field of view."""
+
+    def __post_init__(self) -> None:
+        check_range(self, -5, 5, "position_m", "target_m")
+        check_range(self, 10, 120, "fov_deg")
+        if math.dist(self.position_m[:2], self.target_m[:2]) < 1e-3:
+            raise UserError(
+                f"The camera at {self.position_m} looks straight up or down, so its image has no"
+                " upright. Move target_m at least 1 mm sideways."
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    """The basket, cameras, gripper and speeds."""
+
+    cameras: tuple[Camera, ...] = (
+        Camera((0.97, -0.375, 0.2848), (0.6, 0.0, 0.10)),
+        Camera((0.97, 0.375, 0.2848), (0.6, 0.0, 0.10)),
+    )
+    """Left first."""
+    image_px: int = 64
+    """Width and height of each image, a multiple of 16."""
+    floor_centre_m: Vector = (0.6, 0.0, 0.0498)
+    """Centre of the basket's floor."""
+    floor_width_m: float = 0.25
+    """Side of the basket's square floor."""
+    slope_deg: float = 25.5
+    """Slope of the basket's sides."""
+    workspace_low_m: Vector = (0.475, -0.125, 0.0698)
+    """Lower corner of the box that the pinch point stays in."""
+    workspace_high_m: Vector = (0.725, 0.125, 0.2698)
+    """Upper corner of that box."""
+    max_speed_m_s: float = 0.1
+    """Speed along an axis for an action of 1."""
+    max_yaw_rad_s: float = 1.0
+    """Yaw rate for an action of 1."""
+    yaw_limit_deg: float = 90.0
+    """Yaw stays within this, either way."""
+    control_hz: float = 20.0
+    """Actions a second."""
+    pinch_offset_m: float = 0.2012
+    """Distance from the flange to the pinch point."""
+    gripper_stroke_m: float = 0.085
+    """Gap between the open fingers."""
+    gripper_close_s: float = 0.4
+    """Time to close fully."""
+    cube_size_m: float = 0.05
+    """Side of a cube."""
+    cube_mass_kg: float = 0.08
+    """Mass of a cube."""
+
+    def __post_init__(self) -> None:
+        check_range(self, 16, 256, "image_px")
+        check_range(self, -1.5, 1.5, "floor_centre_m", "workspace_low_m", "workspace_high_m")
+        check_range(self, 0.1, 1, "floor_width_m")
+        check_range(self, 0, 80, "slope_deg")
+        check_range(self, 0.01, 0.5, "max_speed_m_s")
+        check_range(self, 0.1, 3, "max_yaw_rad_s", "gripper_close_s")
+        check_range(self, 1, 170, "yaw_limit_deg")
+        check_range(self, 5, 100, "control_hz")
+        check_range(self, 0.14, 0.4, "pinch_offset_m")
+        check_range(self, 0.01, 0.2, "gripper_stroke_m", "cube_size_m")
+        check_range(self, 0.01, 1, "cube_mass_kg")
+        if not 1 <= len(self.cameras) <= 8:
+            raise UserError(f"The cell has {len(self.cameras)} cameras; it must have 1 to 8.")
+        if self.image_px % 16:
+            raise UserError(f"image_px is {self.image_px}; it must be a multiple of 16.")
+        if any(a >= b for a, b in zip(self.workspace_low_m, self.workspace_high_m, strict=True)):
+            raise UserError(
+                f"workspace_low_m {self.workspace_low_m} must be below workspace_high_m"
+                f" {self.workspace_high_m} on every axis."
+            )
+        if self.cube_size_m >= self.gripper_stroke_m:
+            raise UserError(
+                f"cube_size_m is {self.cube_size_m}; it must be less than gripper_stroke_m"
+                f" ({self.gripper_stroke_m})."
+            )
+
+    @property
+    def floor_z_m(self) -> float:
+        return self.floor_centre_m[2]

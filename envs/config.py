@@ -1,0 +1,107 @@
+"""The settings of a simulated environment. The defaults are the benchmark's."""
+
+import dataclasses
+from typing import Literal
+
+from ..core.errors import UserError, unknown_name
+from ..core.settings import check_range
+from .cell import Cell
+from .tasks import TASKS
+
+
+@dataclasses.dataclass(frozen=True)
+class Starts:
+    """Where episodes begin."""
+
+    object_range_m: float = 0.085
+    """Objects start within this of the floor's centre, along x and y."""
+    object_spacing_m: float = 0.09
+    """Least distance between their centres."""
+    tool_clearance_m: float = 0.08
+    """Least height of the pinch point above the floor."""
+    tool_yaw_deg: float = 45.0
+    """The tool's yaw starts within this, either way."""
+
+    def __post_init__(self) -> None:
+        check_range(self, 0, 0.5, "object_range_m", "object_spacing_m", "tool_clearance_m")
+        check_range(self, 0, 170, "tool_yaw_deg")
+        if self.object_spacing_m > 1.5 * self.object_range_m:
+            raise UserError(
+                f"object_spacing_m is {self.object_spacing_m}, which leaves objects no room. It"
+                f" must be at most 1.5 times object_range_m ({self.object_range_m})."
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class Randomization:
+    """How episodes differ. Each draw is uniform, and a single number means plus or minus."""
+
+    surroundings: float = 1.0
+    """Background and basket: 0 keeps them plain, 1 gives any colour and texture."""
+    colour: float = 0.12
+    """Each channel of the objects' and the arm's colours."""
+    tag_probability: float = 0.5
+    """Share of episodes with tag-like markings on the objects."""
+    light_direction_deg: float = 60.0
+    """The light's greatest angle from straight above."""
+    light_strength: float = 0.3
+    """Ambient and direct light, as a fraction."""
+    pixel_noise: float = 6.0
+    """Greatest standard deviation of the noise, out of 255."""
+    camera_position_m: float = 0.015
+    """Camera position, along each axis."""
+    camera_aim_deg: float = 1.5
+    """Camera pan, tilt and roll."""
+    camera_fov_deg: float = 2.0
+    """Field of view."""
+    camera_report_error_m: float = 0.005
+    """Further error in the position that the policy is told."""
+    object_size: float = 0.05
+    """As a fraction."""
+    object_mass: float = 0.3
+    """As a fraction."""
+    friction: float = 0.3
+    """As a fraction."""
+    controller_gain: float = 0.15
+    """Joint speed reached over joint speed commanded, as a fraction."""
+    delay_steps: tuple[int, int] = (0, 1)
+    """Least and greatest delay of actions."""
+
+    def __post_init__(self) -> None:
+        check_range(self, 0, 1, "surroundings", "colour", "tag_probability", "light_strength")
+        check_range(self, 0, 90, "light_direction_deg", "pixel_noise", "camera_aim_deg")
+        check_range(self, 0, 9, "camera_fov_deg", "delay_steps")
+        check_range(self, 0, 0.2, "camera_position_m", "camera_report_error_m")
+        check_range(self, 0, 0.9, "object_size", "object_mass", "friction", "controller_gain")
+        if self.delay_steps[0] > self.delay_steps[1]:
+            raise UserError(f"delay_steps is {self.delay_steps}; give the least delay first.")
+
+
+@dataclasses.dataclass(frozen=True)
+class EnvConfig:
+    """A task in a cell."""
+
+    task: str = "stack"
+    """stack or lift."""
+    reward: Literal["staged", "paper"] = "staged"
+    """Ours, which pays for letting go, or the paper's."""
+    episode_steps: int = 200
+    """Length of an episode. Success never ends one."""
+    physics_step_s: float = 0.01
+    """Longest step of the physics."""
+    cell: Cell = dataclasses.field(default_factory=Cell)
+    starts: Starts = dataclasses.field(default_factory=Starts)
+    randomization: Randomization = dataclasses.field(default_factory=Randomization)
+
+    def __post_init__(self) -> None:
+        if self.task not in TASKS:
+            raise unknown_name("task", self.task, TASKS)
+        if self.reward not in TASKS[self.task].rewards:
+            raise unknown_name("reward", self.reward, TASKS[self.task].rewards)
+        check_range(self, 1, 10_000, "episode_steps")
+        check_range(self, 0.0005, 0.01, "physics_step_s")
+        if self.cell.floor_z_m + self.starts.tool_clearance_m > self.cell.workspace_high_m[2]:
+            raise UserError(
+                f"tool_clearance_m is {self.starts.tool_clearance_m}, which would start the tool"
+                f" above workspace_high_m {self.cell.workspace_high_m}."
+            )

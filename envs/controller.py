@@ -1,0 +1,111 @@
+"""Cartesian velocity control. It needs joint angles and nothing else, so a real arm can use it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.errors import UserError
+from .arm import Arm, Kinematics
+from .cell import Cell
+
+_TILT_GAIN_PER_S = 5.0
+_POSTURE_GAIN_PER_S = 0.5
+_DAMPING = 1e-4
+_JOINT_MARGIN_RAD = 0.05
+# Limits are approached over this many control periods, so that braking does not overshoot them.
+_APPROACH_PERIODS = 2.0
+_REACH_ITERATIONS = 20
+
+
+class Tool(NamedTuple):
+    """The gripper at given joint angles. At zero yaw its fingers open along the base's y axis."""
+
+    angles: np.ndarray  # [N, J]
+    pose: np.ndarray  # [N, 4]: the pinch point's x, y, z, then yaw
+    tilt: np.ndarray  # [N, 2]: the turn about x and y that would point it straight down
+    jacobian: np.ndarray  # [N, 6, J]
+
+
+class Controller:
+    """Turns actions into joint velocities that keep the tool upright and inside its box."""
+
+    def __init__(self, arm: Arm, cell: Cell) -> None:
+        self._kinematics = Kinematics(arm, cell.pinch_offset_m)
+        self._posture = np.array(arm.posture_rad, float)
+        self._joint_low, self._joint_high = np.array([j.range_rad for j in arm.joints]).T
+        self._joint_speed = np.array([j.speed_rad_s for j in arm.joints])
+        self._joint_acceleration = np.array([j.acceleration_rad_s2 for j in arm.joints])
+        self._low = np.array([*cell.workspace_low_m, -np.radians(cell.yaw_limit_deg)])
+        self._high = np.array([*cell.workspace_high_m, np.radians(cell.yaw_limit_deg)])
+        self._speed = np.array([cell.max_speed_m_s] * 3 + [cell.max_yaw_rad_s])
+        self._approach_s = _APPROACH_PERIODS / cell.control_hz
+
+    def locate(self, angles: np.ndarray) -> Tool:
+        frame, jacobian = self._kinematics(angles)
+        yaw = np.arctan2(frame[:, 1, 0], frame[:, 0, 0])
+        tilt = np.column_stack([-frame[:, 1, 2], frame[:, 0, 2]])
+        return Tool(angles, np.column_stack([frame[:, :3, 3], yaw]), tilt, jacobian)
+
+    def joint_velocity(self, tool: Tool, action: np.ndarray) -> np.ndarray:
+        """The joint velocities [N, J] for x, y, z and yaw actions [N, 4] in [-1, 1]."""
+        velocity = np.clip(
+            action * self._speed, *self._allowed(tool.pose, self._low, self._high, self._speed)
+        )
+        joint = self._solve(tool, velocity, _TILT_GAIN_PER_S, _POSTURE_GAIN_PER_S)
+        slowest, fastest = self._allowed(
+            tool.angles,
+            self._joint_low + _JOINT_MARGIN_RAD,
+            self._joint_high - _JOINT_MARGIN_RAD,
+            self._joint_speed,
+        )
+        return joint * _shared_scale(joint, np.where(joint > 0, fastest, -slowest))
+
+    def ramp(self, current: np.ndarray, target: np.ndarray, period_s: float) -> np.ndarray:
+        """One servo period's move from `current` towards `target`, within acceleration limits."""
+        change, limit = target - current, self._joint_acceleration * period_s
+        # The last joint only spins the tool. The others keep in step, or the tool would tilt.
+        change[:, :-1] *= _shared_scale(change[:, :-1], limit[:-1])
+        return current + np.clip(change, -limit, limit)
+
+    def reach(self, pose: np.ndarray) -> np.ndarray:
+        """Joint angles [N, J] that hold the tool upright at x, y, z and yaw [N, 4]."""
+        tool = self.locate(np.tile(self._posture, (len(pose), 1)))
+        for iteration in range(_REACH_ITERATIONS):
+            posture_gain = 0.5 if iteration < _REACH_ITERATIONS - 3 else 0.0
+            step = self._solve(tool, pose - tool.pose, 1.0, posture_gain)
+            tool = self.locate(tool.angles + step * _shared_scale(step, np.array(0.5)))
+        missed = np.abs(tool.pose - pose).max(axis=1) > 1e-3
+        missed |= ((tool.angles < self._joint_low) | (tool.angles > self._joint_high)).any(axis=1)
+        if missed.any():
+            raise UserError(
+                f"The arm cannot reach x, y, z, yaw = {pose[missed][0].round(3).tolist()} with the"
+                " gripper pointing down. Move workspace_low_m and workspace_high_m."
+            )
+        return tool.angles
+
+    def _allowed(
+        self, position: np.ndarray, low: np.ndarray, high: np.ndarray, speed: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Least and greatest velocity. At a limit, or past it, only the way back is open."""
+        return (
+            np.clip((low - position) / self._approach_s, -speed, 0),
+            np.clip((high - position) / self._approach_s, 0, speed),
+        )
+
+    def _solve(
+        self, tool: Tool, velocity: np.ndarray, tilt_gain: float, posture_gain: float
+    ) -> np.ndarray:
+        """Damped least squares, with the pull towards the posture kept in the null space."""
+        twist = np.column_stack([velocity[:, :3], tilt_gain * tool.tilt, velocity[:, 3]])[..., None]
+        pull = posture_gain * (self._posture - tool.angles)[..., None]
+        pull[:, -1] = 0  # Yaw decides the last joint.
+        jacobian, transposed = tool.jacobian, tool.jacobian.transpose(0, 2, 1)
+        gram = jacobian @ transposed + _DAMPING * np.eye(6)
+        return (pull + transposed @ np.linalg.solve(gram, twist - jacobian @ pull))[..., 0]
+
+
+def _shared_scale(vector: np.ndarray, limit: np.ndarray) -> np.ndarray:
+    """The factor [N, 1], at most 1, that brings each row within `limit` and keeps its direction."""
+    size = np.abs(vector)
+    ratio = np.divide(limit, size, out=np.ones_like(size), where=size > limit)
+    return ratio.min(axis=1, keepdims=True)

@@ -1,0 +1,85 @@
+"""Scripted experts. They have no memory, so they recover from any slip and can be cloned.
+
+They ignore the cube's yaw, which a 64-pixel image does not show.
+"""
+
+import numpy as np
+
+from . import goals
+from .goals import GREEN
+from .world import World
+
+# Commands fall below full speed within this time of arriving.
+_ARRIVAL_S = 0.2
+
+
+def lift(world: World) -> np.ndarray:
+    up = np.zeros_like(world.tool_position)
+    up[:, 2] = goals.LIFT_HEIGHT_M + 0.04 - world.height[:, GREEN]
+    return np.where(_holding(world)[:, None], _action(world, up, True), _pick(world))
+
+
+def stack(world: World) -> np.ndarray:
+    offset = goals.to_stack(world)
+    apart = np.linalg.norm(offset[:, :2], axis=-1)
+    carry = offset.copy()
+    carry[:, 2] += np.clip(apart - 0.006, -0.002, 0.015)
+    # Below the top of yellow, green keeps its distance.
+    room = np.clip((apart - 0.075) / 0.02, 0, 1)
+    carry[:, :2] = _limit(world, carry[:, :2])
+    carry[:, :2] *= np.maximum(room, np.clip(1 - offset[:, 2] / 0.01, 0, 1))[:, None]
+
+    opening = world.opening / world.cell.gripper_stroke_m
+    retreat = np.zeros_like(offset)
+    retreat[:, 2] = world.position[:, GREEN, 2] + 0.08 - world.tool_position[:, 2]
+    retreat[:, 2] *= opening > 0.85
+    holding = _holding(world)
+    done = (np.abs(offset[:, 2]) < 0.005) & (apart < np.where(holding, 0.01, 0.022))
+    return np.select(
+        [done[:, None], holding[:, None]],
+        [_action(world, retreat, False), _action(world, carry, True)],
+        _pick_beside_yellow(world),
+    )
+
+
+def _pick_beside_yellow(world: World) -> np.ndarray:
+    """Turns the fingers away from yellow when it is near enough to be in their way."""
+    offset = goals.to_stack(world)
+    bearing = np.arctan2(offset[:, 1], offset[:, 0]) - world.tool_yaw
+    near = np.clip((0.11 - np.linalg.norm(offset[:, :2], axis=-1)) / 0.02, 0, 1)
+    action = _pick(world)
+    action[:, 3] = near * np.sin(2 * bearing)
+    return action
+
+
+def _pick(world: World) -> np.ndarray:
+    """Comes down a funnel onto green, and closes at the bottom."""
+    offset = world.position[:, GREEN] - world.tool_position
+    apart = np.linalg.norm(offset[:, :2], axis=-1)
+    close = (apart < 0.015) & (offset[:, 2] > -0.012) & (world.opening > world.half_size[:, GREEN])
+    above = world.half_size[:, GREEN] + 0.03
+    offset[:, 2] += np.clip((apart - 0.006) / 0.012, 0, 1) * ~close * above
+    # Shut fingers open above the cube, not on it.
+    shut = (world.opening < 0.8 * world.cell.gripper_stroke_m) & ~close
+    offset[:, 2] = np.where(shut, offset[:, 2].clip(min=0), offset[:, 2])
+    return _action(world, offset, close)
+
+
+def _holding(world: World) -> np.ndarray:
+    """Judged from the opening, since the policy feels no contact. A wider grasp is still turning."""
+    offset = world.position[:, GREEN] - world.tool_position
+    half = world.half_size[:, GREEN]
+    between = (np.linalg.norm(offset[:, :2], axis=-1) < 0.02) & (np.abs(offset[:, 2]) < half + 0.005)
+    return between & (world.opening < 2.3 * half) & (world.opening > 1.6 * half)
+
+
+def _limit(world: World, offset: np.ndarray) -> np.ndarray:
+    reach_m = world.cell.max_speed_m_s * _ARRIVAL_S
+    return np.clip(offset, -reach_m, reach_m)
+
+
+def _action(world: World, offset: np.ndarray, close: np.ndarray | bool) -> np.ndarray:
+    action = np.zeros((len(offset), 5))
+    action[:, :3] = _limit(world, offset) / (world.cell.max_speed_m_s * _ARRIVAL_S)
+    action[:, 4] = np.where(close, 1, -1)
+    return action

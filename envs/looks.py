@@ -1,0 +1,83 @@
+"""Visual randomization: everything about a picture that is not the physical state."""
+
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from . import cameras, raycast
+from .config import EnvConfig, Randomization
+from .draws import Draws
+from .scene import SURROUNDINGS
+from .tasks import TASKS
+
+_AMBIENT, _DIRECT = 0.55, 0.5
+_BACKDROP_COLOUR = (0.3, 0.3, 0.3)
+_WAVELENGTHS_M = (0.015, 1.0)
+
+
+class Look(NamedTuple):
+    """The appearance of N scenes through C cameras."""
+
+    camera_pose: np.ndarray  # [N, C, 7]
+    reported_pose: np.ndarray  # [N, C, 7], which is what the policy is told
+    fov_deg: np.ndarray  # [N, C]
+    sun: np.ndarray  # [N, 3]: the way to the light, times its strength
+    ambient: np.ndarray  # [N]
+    surfaces: np.ndarray  # [N, materials + 1, raycast.SURFACE_SIZE], the backdrop's last
+    noise_level: np.ndarray  # [N], out of 255
+    noise_seed: np.ndarray  # [N, C]
+
+
+def draw_looks(config: EnvConfig, model: mujoco.MjModel, draws: Draws) -> Look:
+    spread, count = config.randomization, len(config.cell.cameras)
+    nominal = cameras.nominal_poses(config.cell.cameras)
+    position = nominal[:, :3] + draws.within(spread.camera_position_m, count, 3)
+    reported = position + draws.within(spread.camera_report_error_m, count, 3)
+    aim = cameras.turned(nominal[:, 3:], draws.within(np.radians(spread.camera_aim_deg), count, 3))
+    fov_deg = np.array([camera.fov_deg for camera in config.cell.cameras])
+    up = draws.uniform(np.cos(np.radians(spread.light_direction_deg)), 1)
+    bearing, out = draws.within(np.pi), np.sqrt(1 - up**2)
+    sun = np.column_stack([out * np.cos(bearing), out * np.sin(bearing), up])
+    return Look(
+        camera_pose=np.concatenate([position, aim], axis=-1),
+        reported_pose=np.concatenate([reported, aim], axis=-1, dtype=np.float32),
+        fov_deg=fov_deg + draws.within(spread.camera_fov_deg, count),
+        sun=sun * _DIRECT * (1 + draws.within(spread.light_strength, 1)),
+        ambient=_AMBIENT * (1 + draws.within(spread.light_strength)),
+        surfaces=_draw_surfaces(config, model, draws),
+        noise_level=draws.uniform(0, spread.pixel_noise),
+        noise_seed=draws.integers(0, 2**30, count),
+    )
+
+
+def _draw_surfaces(config: EnvConfig, model: mujoco.MjModel, draws: Draws) -> np.ndarray:
+    spread = config.randomization
+    plain = np.vstack([model.mat_rgba[:, :3], _BACKDROP_COLOUR])
+    surfaces = np.zeros((draws.count, len(plain), raycast.SURFACE_SIZE), np.float32)
+    surfaces[..., raycast.COLOUR] = (plain + draws.within(spread.colour, *plain.shape)).clip(0, 1)
+    around = [model.material(name).id for name in SURROUNDINGS] + [model.nmat]
+    surfaces[:, around] = _draw_textures(spread, plain[around], draws)
+    objects = [model.material(cube.name).id for cube in TASKS[config.task].objects]
+    tagged = draws.uniform(0, 1, 1) < spread.tag_probability
+    surfaces[:, objects, raycast.TAG_SIZE] = tagged * draws.uniform(0.4, 0.7, 1)
+    surfaces[:, objects, raycast.TAG_CODE] = draws.integers(0, 2**16 - 1, len(objects))
+    return surfaces
+
+
+def _draw_textures(spread: Randomization, plain: np.ndarray, draws: Draws) -> np.ndarray:
+    count = len(plain)
+    surfaces = np.zeros((draws.count, count, raycast.SURFACE_SIZE), np.float32)
+    colour = plain + spread.surroundings * (draws.uniform(0, 1, count, 3) - plain)
+    contrast = spread.surroundings * draws.uniform(0, 1, count, 1)
+    surfaces[..., raycast.COLOUR] = colour
+    surfaces[..., raycast.SECOND_COLOUR] = colour + contrast * (draws.uniform(0, 1, count, 3) - colour)
+    shortest, longest = np.log(_WAVELENGTHS_M)
+    frequency = np.exp(-draws.uniform(shortest, longest, count, 1) + draws.within(0.5, count, 2))
+    angle = draws.within(np.pi, count, 1) + np.array([0, np.pi / 2])
+    waves = [frequency * np.cos(angle), frequency * np.sin(angle), draws.uniform(0, 1, count, 2)]
+    surfaces[..., raycast.WAVES] = np.stack(waves, axis=-1).reshape(draws.count, count, 6)
+    surfaces[..., raycast.WARP] = draws.uniform(-0.5, 0.5, count).clip(min=0)
+    # Cubing leaves most weights small and a few large, which gives both soft and sharp patterns.
+    surfaces[..., raycast.MIX] = draws.within(1.6, count, 3) ** 3
+    return surfaces

@@ -1,0 +1,141 @@
+"""Many randomized simulations, stepped together through the Cartesian controller."""
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+from scipy.spatial.transform import Rotation
+
+from ..core.spec import ACTION_SIZE
+from . import scene
+from .arm import SAWYER
+from .config import EnvConfig
+from .controller import Controller
+from .draws import Draws
+from .tasks import TASKS
+from .world import World
+
+_JOINTS = len(SAWYER.joints)
+_FINGERS = slice(_JOINTS, _JOINTS + 2)
+_OBJECTS = slice(_JOINTS + 2, None)
+# At the tightest spacing allowed, one layout in nine is valid.
+_LAYOUT_TRIES = 256
+
+
+class Physics:
+    """`reset` and `step` return the new `World`; `layout` is what the renderer needs of it."""
+
+    def __init__(self, config: EnvConfig, count: int, threads: int = 1) -> None:
+        self.model = scene.build_model(config)
+        self.batch = Batch(self.model, count, threads)
+        self._config, self._count = config, count
+        self._controller = Controller(SAWYER, config.cell)
+        self._substeps = scene.substeps(config)
+        names = [cube.name for cube in TASKS[config.task].objects]
+        self._bodies = [self.model.body(name).id for name in names]
+        self._geoms = [self.model.geom(name).id for name in names]
+        self._qpos, self._qvel = self.batch.bind("qpos"), self.batch.bind("qvel")
+        self._ctrl, self._sensors = self.batch.bind("ctrl"), self.batch.bind("sensordata")
+        self._xpos, self._xquat = self.batch.bind("xpos"), self.batch.bind("xquat")
+        self._gripper_weight_n = -self.model.opt.gravity[2] * self.model.body("gripper").subtreemass
+
+    def reset(self, draws: Draws) -> World:
+        self._randomize(draws)
+        self.batch.reset(stage=mujoco.mjtStage.mjSTAGE_NONE)
+        self._qpos[:, :_JOINTS] = self._controller.reach(self._draw_tool_pose(draws))
+        self._qpos[:, _FINGERS] = self._config.cell.gripper_stroke_m / 2
+        self._qpos[:, _OBJECTS] = self._draw_object_poses(draws).reshape(self._count, -1)
+        self.batch.forward()
+        self._command = np.zeros((self._count, _JOINTS))
+        # Newest first. Before the first action, the arm is still and the gripper open.
+        history = self._config.randomization.delay_steps[1] + 1
+        self._actions = np.tile([0.0, 0, 0, 0, -1], (history, self._count, 1))
+        return self._read()
+
+    def step(self, action: np.ndarray) -> World:
+        if np.shape(action) != (self._count, ACTION_SIZE) or not np.isfinite(action).all():
+            raise ValueError(f"An action is {ACTION_SIZE} finite numbers; got {np.squeeze(action)}.")
+        self._actions = np.concatenate([np.clip(action, -1, 1)[None], self._actions[:-1]])
+        due = self._actions[self._delay, np.arange(self._count)]
+        target = self._controller.joint_velocity(self._tool, due[:, :4])
+        self._ctrl[:, _FINGERS] = np.where(due[:, 4:] > 0, -1, 1) * scene.GRIP_FORCE_N
+        for _ in range(self._substeps):
+            self._command = self._controller.ramp(self._command, target, self.model.opt.timestep)
+            self._ctrl[:, :_JOINTS] = self._gain * self._command
+            self.batch.step()
+        return self._read()
+
+    @property
+    def layout(self) -> np.ndarray:
+        """[N, bodies, 8]: each body's position, quaternion and scale, one physics step ago."""
+        return np.concatenate([self._xpos, self._xquat, self._scale[..., None]], -1, dtype="f4")
+
+    def _randomize(self, draws: Draws) -> None:
+        spread, model, objects = self._config.randomization, self.model, len(self._bodies)
+        size = 1 + draws.within(spread.object_size, objects)
+        mass = 1 + draws.within(spread.object_mass, objects)
+        friction = scene.FRICTION * (1 + draws.within(spread.friction, 1))
+        self._gain = 1 + draws.within(spread.controller_gain, 1)
+        self._delay = draws.integers(*spread.delay_steps)
+        self._scale = np.ones((self._count, model.nbody))
+        self._scale[:, self._bodies] = size
+        self._half_size = size * self._config.cell.cube_size_m / 2
+        for field, rows, factor in (
+            ("geom_size", self._geoms, size[..., None]),
+            ("geom_aabb", self._geoms, size[..., None]),
+            ("geom_rbound", self._geoms, size),
+            ("bvh_aabb", model.body_bvhadr[self._bodies], size[..., None]),
+            ("body_mass", self._bodies, mass),
+            ("body_inertia", self._bodies, (mass * size**2)[..., None]),
+        ):
+            self.batch.expand(field)[:, rows] = getattr(model, field)[rows] * factor
+        self.batch.expand("geom_friction")[..., 0] = friction
+        self.batch.set_const()
+
+    def _draw_tool_pose(self, draws: Draws) -> np.ndarray:
+        cell, starts = self._config.cell, self._config.starts
+        yaw = np.radians(min(starts.tool_yaw_deg, cell.yaw_limit_deg))
+        low = np.array([*cell.workspace_low_m, -yaw])
+        low[2] = max(low[2], cell.floor_z_m + starts.tool_clearance_m)
+        return draws.uniform(low, np.array([*cell.workspace_high_m, yaw]), 4)
+
+    def _draw_object_poses(self, draws: Draws) -> np.ndarray:
+        starts, objects = self._config.starts, len(self._bodies)
+        tries = draws.within(starts.object_range_m, _LAYOUT_TRIES, objects, 2)
+        first, second = np.triu_indices(objects, 1)
+        apart = np.linalg.norm(tries[:, :, first] - tries[:, :, second], axis=-1)
+        chosen = (apart >= starts.object_spacing_m).all(axis=-1).argmax(axis=1)
+        half_yaw = draws.within(np.pi / 2, objects)
+        poses = np.zeros((self._count, objects, 7))
+        poses[..., :2], poses[..., 2] = tries[np.arange(self._count), chosen], self._half_size
+        poses[..., :3] += self._config.cell.floor_centre_m
+        poses[..., 3], poses[..., 6] = np.cos(half_yaw), np.sin(half_yaw)
+        return poses
+
+    def _read(self) -> World:
+        count, objects = self._count, len(self._bodies)
+        self._tool = self._controller.locate(self._qpos[:, :_JOINTS].copy())
+        poses = self._qpos[:, _OBJECTS].reshape(count, objects, 7).copy()
+        rotation = Rotation.from_quat(poses[..., 3:].reshape(-1, 4), scalar_first=True)
+        found = self._sensors[:, 3:] > 0
+        touches = found[:, : 4 * objects].reshape(count, objects, 4)
+        pairs = np.zeros((count, objects, objects), bool)
+        pairs[(slice(None), *np.triu_indices(objects, 1))] = found[:, 4 * objects :]
+        # The sensor also feels the gripper's weight, along its z axis, which points down.
+        force = self._sensors[:, :3] + self._gripper_weight_n * np.array([0, 0, 1])
+        return World(
+            cell=self._config.cell,
+            tool_position=self._tool.pose[:, :3],
+            tool_yaw=self._tool.pose[:, 3],
+            tool_velocity=(self._tool.jacobian[:, :3] @ self._qvel[:, :_JOINTS, None])[..., 0],
+            opening=self._qpos[:, _FINGERS].sum(axis=1),
+            wrist_force=np.linalg.norm(force, axis=-1),
+            last_action=self._actions[0],
+            position=poses[..., :3],
+            rotation=rotation.as_matrix().reshape(count, objects, 3, 3),
+            velocity=self._qvel[:, _OBJECTS].reshape(count, objects, 6)[..., :3].copy(),
+            half_size=self._half_size,
+            touches_finger=touches[..., :2],
+            touches_gripper=touches[..., :3].any(axis=-1),
+            touches_basket=touches[..., 3],
+            touches_object=pairs | pairs.transpose(0, 2, 1),
+        )

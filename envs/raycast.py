@@ -1,0 +1,257 @@
+"""The ray caster's kernels. Everything here is in a camera's frame: x right, y down, z forward.
+
+Each shape is drawn over the rows that it can cover, in one loop without branches, which the
+compiler turns into vector instructions. A pixel's ray is (u, v, 1), so a hit's distance is its depth.
+"""
+
+import numba
+import numpy as np
+
+PLANE, CAPSULE, BOX = 0, 3, 6  # As in mjtGeom.
+
+# A surface is a row of numbers: a colour, a second colour, then the pattern that mixes them.
+COLOUR, SECOND_COLOUR = slice(0, 3), slice(3, 6)
+WAVES = slice(6, 12)  # For each of two waves: cycles a metre along x and y, and a phase.
+WARP = 12  # How far the second wave bends the first.
+MIX = slice(13, 16)  # Weights of the first wave, the second, and their product.
+TAG_SIZE, TAG_CODE = 16, 17  # A tag's share of a box's face, 0 for none, and its 16 cells.
+SURFACE_SIZE = 18
+
+FAR_M = 4.0
+_NEAR_M = 0.01
+
+MAX_SIDE_PX = 256
+# The canvas is one array of planes a fixed distance apart. The compiler can then see that they do
+# not overlap, without which it will not vectorize. The padding spreads them over the cache.
+_PLANE = MAX_SIDE_PX**2 + 80
+_RED, _GREEN, _BLUE, _DEPTH, _U, _V = (np.uint64(plane * _PLANE) for plane in range(6))
+
+f4 = np.float32
+# Counting references to arrays would put calls inside the loops.
+_OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cpython_wrapper": True, "_nrt": False}
+_kernel = numba.njit(**_OPTIONS)
+_inline = numba.njit(forceinline=True, **_OPTIONS)
+
+
+@numba.njit(cache=True, nogil=True)
+def draw(
+    kinds: np.ndarray,  # [G]
+    materials: np.ndarray,  # [G]
+    sizes: np.ndarray,  # [N, G, 3]
+    frames: np.ndarray,  # [N, C, G, 4, 3]: each shape's three axes, then its centre
+    half_views: np.ndarray,  # [N, C]: the tangent of half the field of view
+    surfaces: np.ndarray,  # [N, M + 1, SURFACE_SIZE], the backdrop's last
+    lights: np.ndarray,  # [N, C, 4]: the way to the light times its strength, then ambient light
+    noise: np.ndarray,  # at least 3 H W standard normal numbers past the greatest start
+    noise_starts: np.ndarray,  # [N, C]
+    noise_levels: np.ndarray,  # [N]
+    images: np.ndarray,  # out: [N, C, H, W, 3]
+    depths: np.ndarray,  # out: [N, C, H W], or [N, C, 0] if unwanted
+) -> None:
+    count, cameras, side = images.shape[:3]
+    canvas = np.empty(6 * _PLANE, np.float32)
+    for pixel in range(side * side):
+        canvas[_U:][pixel] = (2 * (pixel % side) + 1) / side - 1
+        canvas[_V:][pixel] = (2 * (pixel // side) + 1) / side - 1
+    for n in range(count):
+        for c in range(cameras):
+            view, light = (half_views[n, c], side), lights[n, c]
+            _backdrop(canvas, side * side, surfaces[n, -1])
+            for g in range(len(kinds)):
+                frame, size, surface = frames[n, c, g], sizes[n, g], surfaces[n, materials[g]]
+                if kinds[g] == CAPSULE:
+                    _capsule(canvas, view, frame, size, surface, light)
+                    continue
+                plane = kinds[g] == PLANE
+                for axis in range(2 if plane else 0, 3):
+                    _face(canvas, view, frame, size, axis, plane, surface, light)
+            _develop(canvas, noise[noise_starts[n, c] :], noise_levels[n], images[n, c].reshape(-1))
+            for pixel in range(depths.shape[2]):
+                depths[n, c, pixel] = canvas[_DEPTH:][pixel]
+
+
+@_inline
+def _dot(a: tuple, b: tuple) -> np.float32:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@_inline
+def _along(point: tuple, axis: tuple, distance: np.float32) -> tuple:
+    return (
+        point[0] + axis[0] * distance,
+        point[1] + axis[1] * distance,
+        point[2] + axis[2] * distance,
+    )
+
+
+@_inline
+def _vector(row: np.ndarray) -> tuple:
+    return row[0], row[1], row[2]
+
+
+@_kernel
+def _span(corners: tuple, radius: np.float32, view: tuple) -> tuple:
+    """The run of pixels, in whole rows, that holds the hull of spheres at the corners."""
+    half_view, side = view
+    left = top = np.inf
+    right = bottom = -np.inf
+    for x, y, z in corners:
+        if z - radius < _NEAR_M:
+            return np.uint64(0), np.uint64(side * side)
+        for depth in (z - radius, z + radius):
+            left, right = min(left, (x - radius) / depth), max(right, (x + radius) / depth)
+            top, bottom = min(top, (y - radius) / depth), max(bottom, (y + radius) / depth)
+    if left > half_view or right < -half_view:
+        return np.uint64(0), np.uint64(0)
+    first = min(max(int((top / half_view + 1) * side / 2 + 0.5), 0), side)
+    last = min(max(int((bottom / half_view + 1) * side / 2 + 0.5), 0), side)
+    return np.uint64(first * side), np.uint64(last * side)
+
+
+@_inline
+def _pattern(surface: np.ndarray) -> tuple:
+    """The pattern's numbers as values, which the compiler can keep in registers."""
+    return _vector(surface[6:]), _vector(surface[9:]), surface[WARP], _vector(surface[13:])
+
+
+@_inline
+def _wave(cycles: np.float32) -> np.float32:
+    return f4(4) * abs(cycles - np.floor(cycles) - f4(0.5)) - f4(1)
+
+
+@_inline
+def _texture(pattern: tuple, x: np.float32, y: np.float32) -> np.float32:
+    """The second colour's share: gradients, stripes, checks, plaid or grain."""
+    first, second, warp, mix = pattern
+    b = _wave(_dot(second, (x, y, f4(1))))
+    a = _wave(_dot(first, (x, y, f4(1))) + warp * b)
+    return min(max(f4(0.5) + _dot(mix, (a, b, a * b)), f4(0)), f4(1))
+
+
+@_inline
+def _blend(a: tuple, b: tuple, share: np.float32) -> tuple:
+    return _along(a, _along(b, a, f4(-1)), share)
+
+
+@_inline
+def _paint(
+    canvas: np.ndarray, i: int, hit: bool, t: float, colour: tuple, shade: float
+) -> None:
+    nearest = hit & (t > f4(_NEAR_M)) & (t < canvas[_DEPTH + i])
+    red, green, blue, old = canvas[_RED + i], canvas[_GREEN + i], canvas[_BLUE + i], canvas[_DEPTH + i]
+    canvas[_DEPTH + i] = t if nearest else old
+    canvas[_RED + i] = colour[0] * shade if nearest else red
+    canvas[_GREEN + i] = colour[1] * shade if nearest else green
+    canvas[_BLUE + i] = colour[2] * shade if nearest else blue
+
+
+@_kernel
+def _backdrop(canvas: np.ndarray, pixels: int, surface: np.ndarray) -> None:
+    pattern, colour, second = _pattern(surface), _vector(surface), _vector(surface[3:])
+    for i in range(np.uint64(pixels)):
+        share = _texture(pattern, canvas[_U + i] * f4(0.2), canvas[_V + i] * f4(0.2))
+        canvas[_RED + i], canvas[_GREEN + i], canvas[_BLUE + i] = _blend(colour, second, share)
+        canvas[_DEPTH + i] = FAR_M
+
+
+@_kernel
+def _face(
+    canvas: np.ndarray,
+    view: tuple,
+    frame: np.ndarray,
+    size: np.ndarray,
+    axis: int,
+    plane: bool,
+    surface: np.ndarray,
+    light: np.ndarray,
+) -> None:
+    """A textured plane, or whichever of a box's two faces across `axis` looks at the camera."""
+    normal, centre = _vector(frame[axis]), _vector(frame[3])
+    across, up = _vector(frame[(axis + 1) % 3]), _vector(frame[(axis + 2) % 3])
+    width, height = size[(axis + 1) % 3], size[(axis + 2) % 3]
+    if not plane:
+        if _dot(normal, centre) > 0:
+            normal = (-normal[0], -normal[1], -normal[2])
+        centre = _along(centre, normal, size[axis])
+    offset = _dot(normal, centre)
+    if offset >= 0:
+        return
+    left, right = _along(centre, across, -width), _along(centre, across, width)
+    corners = (
+        _along(left, up, -height),
+        _along(left, up, height),
+        _along(right, up, -height),
+        _along(right, up, height),
+    )
+    start, stop = _span(corners, f4(0), view)
+    half_view, x0, y0 = view[0], _dot(across, centre), _dot(up, centre)
+    shade = light[3] + max(_dot(normal, _vector(light)), f4(0))
+    pattern, colour, second = _pattern(surface), _vector(surface), _vector(surface[3:])
+    # A tag is 6 cells wide, with a black border. Without one, every point falls outside it.
+    cells = f4(3) / max(surface[TAG_SIZE] * width, f4(1e-9))
+    code = np.int32(surface[TAG_CODE])
+    # The loop stands twice so that neither holds a branch.
+    if plane:
+        for i in range(start, stop):
+            ray = (canvas[_U + i] * half_view, canvas[_V + i] * half_view, f4(1))
+            t = offset / _dot(normal, ray)
+            x, y = t * _dot(across, ray) - x0, t * _dot(up, ray) - y0
+            seen = _blend(colour, second, _texture(pattern, x, y))
+            _paint(canvas, i, (abs(x) <= width) & (abs(y) <= height), t, seen, shade)
+    else:
+        for i in range(start, stop):
+            ray = (canvas[_U + i] * half_view, canvas[_V + i] * half_view, f4(1))
+            t = offset / _dot(normal, ray)
+            x, y = t * _dot(across, ray) - x0, t * _dot(up, ray) - y0
+            seen = _tagged(colour, code, x * cells, y * cells)
+            _paint(canvas, i, (abs(x) <= width) & (abs(y) <= height), t, seen, shade)
+
+
+@_inline
+def _tagged(colour: tuple, code: np.int32, column: np.float32, row: np.float32) -> tuple:
+    ring = max(abs(column), abs(row))
+    cell = np.int32(min(max(f4(4) * np.floor(row) + np.floor(column) + f4(10), f4(0)), f4(15)))
+    white = (ring < f4(2)) & (np.int32(np.int32(code >> cell) & 1) != 0)
+    grey = f4(0.9) if white else f4(0.08)
+    return _blend(colour, (grey, grey, grey), f4(1) if ring < f4(3) else f4(0))
+
+
+@_kernel
+def _capsule(
+    canvas: np.ndarray,
+    view: tuple,
+    frame: np.ndarray,
+    size: np.ndarray,
+    surface: np.ndarray,
+    light: np.ndarray,
+) -> None:
+    """Finds where the ray meets the endless cylinder, then meets the nearest sphere on the axis."""
+    axis, centre, radius, length = _vector(frame[2]), _vector(frame[3]), size[0], size[1]
+    start, stop = _span((_along(centre, axis, -length), _along(centre, axis, length)), radius, view)
+    half_view, colour, sun, ambient = view[0], _vector(surface), _vector(light), light[3]
+    centre_along = _dot(axis, centre)
+    aside = _along(centre, axis, -centre_along)
+    for i in range(start, stop):
+        ray = (canvas[_U + i] * half_view, canvas[_V + i] * half_view, f4(1))
+        squared, ray_along = _dot(ray, ray), _dot(axis, ray)
+        a, b = max(squared - ray_along * ray_along, f4(1e-9)), _dot(aside, ray)
+        root = b * b - a * (_dot(aside, aside) - radius * radius)
+        t = (b - np.sqrt(max(root, f4(0)))) / a
+        sphere = _along(centre, axis, min(max(t * ray_along - centre_along, -length), length))
+        b = _dot(sphere, ray)
+        root = b * b - squared * (_dot(sphere, sphere) - radius * radius)
+        t = (b - np.sqrt(max(root, f4(0)))) / squared
+        shade = ambient + max((t * _dot(ray, sun) - _dot(sphere, sun)) / radius, f4(0))
+        _paint(canvas, i, root >= f4(0), t, colour, shade)
+
+
+@_kernel
+def _develop(canvas: np.ndarray, noise: np.ndarray, level: np.float32, image: np.ndarray) -> None:
+    pixels = len(image) // 3
+    for channel in range(3):
+        plane, grain = canvas[channel * _PLANE :], noise[channel * pixels :]
+        for i in range(pixels):
+            plane[i] = min(max(plane[i] * f4(255) + level * grain[i] + f4(0.5), f4(0)), f4(255))
+    for i in range(pixels):
+        for channel in range(3):
+            image[3 * i + channel] = np.int32(canvas[channel * _PLANE + i])

@@ -1,0 +1,152 @@
+"""Builds the MuJoCo model of a task in a cell, from planes, boxes and capsules alone."""
+
+import itertools
+import math
+from typing import Any
+from xml.etree import ElementTree as xml
+
+import mujoco
+import numpy as np
+
+from .arm import SAWYER, Frame
+from .cell import Cell
+from .config import EnvConfig
+from .tasks import TASKS, Cube
+
+FINGERS = ("left_finger", "right_finger")
+# Materials that take any colour and texture.
+SURROUNDINGS = ("floor", "sides")
+FRICTION = 0.7
+GRIP_FORCE_N = 20.0
+
+_COLOURS = {
+    "floor": (0.55, 0.55, 0.55),
+    "sides": (0.45, 0.45, 0.45),
+    "arm": (0.7, 0.13, 0.12),
+    "palm": (0.16, 0.16, 0.17),
+    "finger": (0.3, 0.3, 0.32),
+}
+_SIDE_WIDTH_M = 0.17
+# Nm per rad/s of each joint's velocity servo. The tool yields about 0.1 m/s to 50 N.
+_SERVO_GAINS = (150, 150, 100, 100, 60, 60, 5)
+_ROTOR_INERTIAS = (0.5, 0.5, 0.5, 0.5, 0.3, 0.3, 0.05)
+_FINGER_HALF_M = (0.011, 0.006, 0.035)
+_FINGERTIP_M = 0.016
+
+
+def substeps(config: EnvConfig) -> int:
+    """Physics steps in one control period."""
+    return math.ceil(1 / config.cell.control_hz / config.physics_step_s - 1e-9)
+
+
+def build_model(config: EnvConfig) -> mujoco.MjModel:
+    cell, cubes = config.cell, TASKS[config.task].objects
+    root = xml.Element("mujoco")
+    _add(root, "compiler", angle="radian")
+    _add(root, "size", memory="1M")
+    timestep = 1 / cell.control_hz / substeps(config)
+    # With implicitfast the contact solver ignores the servos' damping, and grasps chatter loose.
+    _add(root, "option", timestep=timestep, integrator="discrete", tolerance=1e-6)
+    # Contacts this stiff keep a squeezed or pressed cube from sinking in visibly.
+    _add(_add(root, "default"), "geom", friction=FRICTION, solimp=(0.98, 0.995, 0.001))
+    assets = _add(root, "asset")
+    for name, colour in (_COLOURS | {cube.name: cube.colour for cube in cubes}).items():
+        _add(assets, "material", name=name, rgba=(*colour, 1))
+    world, actuators = _add(root, "worldbody"), _add(root, "actuator")
+    _add_basket(world, cell)
+    _add_gripper(root, _add_arm(world, actuators), actuators, cell)
+    for cube in cubes:
+        body = _add(world, "body", name=cube.name, pos=cell.floor_centre_m)
+        _add(body, "freejoint")
+        size, mass = (cell.cube_size_m / 2,) * 3, cell.cube_mass_kg
+        _add(body, "geom", name=cube.name, type="box", size=size, mass=mass, material=cube.name)
+    _add_sensors(_add(root, "sensor"), cubes)
+    return mujoco.MjModel.from_xml_string(xml.tostring(root, encoding="unicode"))
+
+
+def _add_basket(world: xml.Element, cell: Cell) -> None:
+    """Planes collide without end, so no cube can leave. They are drawn up to the rim."""
+    half, slope = cell.floor_width_m / 2, math.radians(cell.slope_deg)
+    centre = np.array(cell.floor_centre_m)
+    _add(world, "geom", type="plane", pos=centre, size=(half, half, 1), material="floor")
+    for outward in np.array([(1, 0, 0), (0, 1, 0), (-1, 0, 0), (0, -1, 0)]):
+        uphill = outward * math.cos(slope) + (0, 0, math.sin(slope))
+        _add(
+            world,
+            "geom",
+            type="plane",
+            pos=centre + outward * half + uphill * _SIDE_WIDTH_M / 2,
+            xyaxes=(*uphill, -outward[1], outward[0], 0),
+            size=(_SIDE_WIDTH_M / 2, half + _SIDE_WIDTH_M * math.cos(slope), 1),
+            material="sides",
+        )
+
+
+def _add_arm(parent: xml.Element, actuators: xml.Element) -> xml.Element:
+    """Returns the flange."""
+    ends = [joint.frame for joint in SAWYER.joints[1:]] + [SAWYER.flange]
+    for joint, end, gain, rotor in zip(
+        SAWYER.joints, ends, _SERVO_GAINS, _ROTOR_INERTIAS, strict=True
+    ):
+        parent = _add_link(parent, joint.name, joint.frame)
+        _add(parent, "joint", name=joint.name, range=joint.range_rad, armature=rotor)
+        _add_capsule(parent, end.xyz_m, joint.radius_m, joint.mass_kg, "arm")
+        torque = (-joint.torque_nm, joint.torque_nm)
+        _add(actuators, "velocity", joint=joint.name, kv=gain, forcerange=torque)
+    return _add_link(parent, "gripper", SAWYER.flange)
+
+
+def _add_gripper(root: xml.Element, flange: xml.Element, actuators: xml.Element, cell: Cell) -> None:
+    finger_z = cell.pinch_offset_m + _FINGERTIP_M - _FINGER_HALF_M[2]
+    palm_z = finger_z - _FINGER_HALF_M[2] - 0.02
+    travel = cell.gripper_stroke_m / 2
+    _add(flange, "site", name="wrist")
+    _add_capsule(flange, (0, 0, palm_z - 0.025), 0.037, 0.5, "palm")
+    size = (0.018, travel + 2 * _FINGER_HALF_M[1], 0.02)
+    _add(flange, "geom", type="box", pos=(0, 0, palm_z), size=size, mass=0.3, material="palm")
+    for name, side in zip(FINGERS, (1, -1), strict=True):
+        finger = _add_link(flange, name, Frame((0, side * _FINGER_HALF_M[1], finger_z), (0, 0, 0)))
+        _add(
+            finger,
+            "joint",
+            name=name,
+            type="slide",
+            axis=(0, side, 0),
+            range=(0, travel),
+            solimplimit=(0.99, 0.999, 0.001),
+            # A constant force against this damping closes the fingers in the cell's time.
+            damping=GRIP_FORCE_N * cell.gripper_close_s / travel,
+            armature=0.2,
+        )
+        _add(finger, "geom", type="box", size=_FINGER_HALF_M, mass=0.05, material="finger")
+        _add(actuators, "motor", joint=name)
+    _add(_add(root, "equality"), "joint", joint1=FINGERS[0], joint2=FINGERS[1], solimp=(0.99, 0.999))
+    _add(_add(root, "contact"), "exclude", body1=FINGERS[0], body2=FINGERS[1])
+
+
+def _add_sensors(sensors: xml.Element, cubes: tuple[Cube, ...]) -> None:
+    """In order: the wrist's force, four contacts for each object, then one for each pair."""
+    _add(sensors, "force", site="wrist")
+    for cube, other in itertools.product(cubes, (*FINGERS, "gripper", "world")):
+        _add(sensors, "contact", body1=cube.name, body2=other, data="found")
+    for cube, other in itertools.combinations(cubes, 2):
+        _add(sensors, "contact", body1=cube.name, body2=other.name, data="found")
+
+
+def _add_link(parent: xml.Element, name: str, frame: Frame) -> xml.Element:
+    quat = frame.rotation.as_quat(scalar_first=True)
+    # The Sawyer compensates for gravity itself.
+    return _add(parent, "body", name=name, pos=frame.xyz_m, quat=quat, gravcomp=1)
+
+
+def _add_capsule(
+    body: xml.Element, end_m: tuple[float, ...], radius_m: float, mass_kg: float, material: str
+) -> None:
+    """The tool points down inside its box, so nothing above the palm can touch anything."""
+    shape = {"type": "capsule", "fromto": (0, 0, 0, *end_m), "size": radius_m}
+    _add(body, "geom", mass=mass_kg, material=material, contype=0, conaffinity=0, **shape)
+
+
+def _add(parent: xml.Element, tag: str, **attributes: Any) -> xml.Element:
+    text = {name: " ".join(map(str, np.ravel(value))) for name, value in attributes.items()}
+    return xml.SubElement(parent, tag, text)

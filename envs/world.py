@@ -1,0 +1,37 @@
+"""What tasks, experts and observations read from the simulator."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .cell import Cell
+
+
+class World(NamedTuple):
+    """One instant of N simulations with K objects each. Metres, radians, seconds and newtons."""
+
+    cell: Cell
+    tool_position: np.ndarray  # [N, 3], the pinch point
+    tool_yaw: np.ndarray  # [N]
+    tool_velocity: np.ndarray  # [N, 3]
+    opening: np.ndarray  # [N], the gap between the fingers
+    wrist_force: np.ndarray  # [N], the size of the outside force on the gripper
+    last_action: np.ndarray  # [N, 5]
+    position: np.ndarray  # [N, K, 3]
+    rotation: np.ndarray  # [N, K, 3, 3]
+    velocity: np.ndarray  # [N, K, 3]
+    half_size: np.ndarray  # [N, K]
+    touches_finger: np.ndarray  # [N, K, 2]
+    touches_gripper: np.ndarray  # [N, K], the palm included
+    touches_basket: np.ndarray  # [N, K]
+    touches_object: np.ndarray  # [N, K, K]
+
+    @property
+    def height(self) -> np.ndarray:
+        """[N, K]: how far each object is above where it would rest on the floor."""
+        return self.position[..., 2] - self.cell.floor_z_m - self.half_size
+
+    @property
+    def grasped(self) -> np.ndarray:
+        """[N, K]: both fingers touch the object."""
+        return self.touches_finger.all(axis=-1)

@@ -14,6 +14,8 @@ ACTION_SIZE = 5
 PROPRIO_SIZE = 5
 # Position (m), then a w, x, y, z quaternion of the frame with x right, y down and z forward.
 POSE_SIZE = 7
+# `state` begins with each object's offset from the pinch point, in this unit.
+OFFSET_UNIT_M = 0.1
 
 VISION_KEYS = ("pixels", "proprio", "camera_pose")
 STATE_KEYS = ("state",)

@@ -1,5 +1,6 @@
 """Cartesian velocity control. It needs joint angles and nothing else, so a real arm can use it."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -82,6 +83,11 @@ class Controller:
                 " gripper pointing down. Move workspace_low_m and workspace_high_m."
             )
         return tool.angles
+
+    def check_workspace(self) -> None:
+        """Refuses a box whose corners the arm cannot reach."""
+        corners = itertools.product(*zip(self._low[:3], self._high[:3], strict=True), [0.0])
+        self.reach(np.array(list(corners)))
 
     def _allowed(
         self, position: np.ndarray, low: np.ndarray, high: np.ndarray, speed: np.ndarray

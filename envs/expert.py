@@ -69,7 +69,9 @@ def _holding(world: World) -> np.ndarray:
     """Judged from the opening, since the policy feels no contact. A wider grasp is still turning."""
     offset = world.position[:, GREEN] - world.tool_position
     half = world.half_size[:, GREEN]
-    between = (np.linalg.norm(offset[:, :2], axis=-1) < 0.02) & (np.abs(offset[:, 2]) < half + 0.005)
+    between = (np.linalg.norm(offset[:, :2], axis=-1) < 0.02) & (
+        np.abs(offset[:, 2]) < half + 0.005
+    )
     return between & (world.opening < 2.3 * half) & (world.opening > 1.6 * half)
 
 

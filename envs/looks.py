@@ -71,7 +71,9 @@ def _draw_textures(spread: Randomization, plain: np.ndarray, draws: Draws) -> np
     colour = plain + spread.surroundings * (draws.uniform(0, 1, count, 3) - plain)
     contrast = spread.surroundings * draws.uniform(0, 1, count, 1)
     surfaces[..., raycast.COLOUR] = colour
-    surfaces[..., raycast.SECOND_COLOUR] = colour + contrast * (draws.uniform(0, 1, count, 3) - colour)
+    surfaces[..., raycast.SECOND_COLOUR] = colour + contrast * (
+        draws.uniform(0, 1, count, 3) - colour
+    )
     shortest, longest = np.log(_WAVELENGTHS_M)
     frequency = np.exp(-draws.uniform(shortest, longest, count, 1) + draws.within(0.5, count, 2))
     angle = draws.within(np.pi, count, 1) + np.array([0, np.pi / 2])

@@ -53,7 +53,9 @@ class Physics:
 
     def step(self, action: np.ndarray) -> World:
         if np.shape(action) != (self._count, ACTION_SIZE) or not np.isfinite(action).all():
-            raise ValueError(f"An action is {ACTION_SIZE} finite numbers; got {np.squeeze(action)}.")
+            raise ValueError(
+                f"An action is {ACTION_SIZE} finite numbers; got {np.squeeze(action)}."
+            )
         self._actions = np.concatenate([np.clip(action, -1, 1)[None], self._actions[:-1]])
         due = self._actions[self._delay, np.arange(self._count)]
         target = self._controller.joint_velocity(self._tool, due[:, :4])

@@ -134,11 +134,14 @@ def _blend(a: tuple, b: tuple, share: np.float32) -> tuple:
 
 
 @_inline
-def _paint(
-    canvas: np.ndarray, i: int, hit: bool, t: float, colour: tuple, shade: float
-) -> None:
+def _paint(canvas: np.ndarray, i: int, hit: bool, t: float, colour: tuple, shade: float) -> None:
     nearest = hit & (t > f4(_NEAR_M)) & (t < canvas[_DEPTH + i])
-    red, green, blue, old = canvas[_RED + i], canvas[_GREEN + i], canvas[_BLUE + i], canvas[_DEPTH + i]
+    red, green, blue, old = (
+        canvas[_RED + i],
+        canvas[_GREEN + i],
+        canvas[_BLUE + i],
+        canvas[_DEPTH + i],
+    )
     canvas[_DEPTH + i] = t if nearest else old
     canvas[_RED + i] = colour[0] * shade if nearest else red
     canvas[_GREEN + i] = colour[1] * shade if nearest else green

@@ -38,7 +38,9 @@ class Renderer:
         count, cameras = look.fov_deg.shape
         bodies, side = layout[:, self._bodies], self._image_px
         scale = bodies[..., 7:]
-        frames = self._frames @ rotation_matrices(layout[..., 3:7])[:, self._bodies].swapaxes(-1, -2)
+        frames = self._frames @ rotation_matrices(layout[..., 3:7])[:, self._bodies].swapaxes(
+            -1, -2
+        )
         frames[:, :, 3] = frames[:, :, 3] * scale + bodies[..., :3]
         frames = np.repeat(frames[:, None], cameras, axis=1)
         frames[..., 3, :] -= look.camera_pose[:, :, None, :3]

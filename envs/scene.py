@@ -96,7 +96,9 @@ def _add_arm(parent: xml.Element, actuators: xml.Element) -> xml.Element:
     return _add_link(parent, "gripper", SAWYER.flange)
 
 
-def _add_gripper(root: xml.Element, flange: xml.Element, actuators: xml.Element, cell: Cell) -> None:
+def _add_gripper(
+    root: xml.Element, flange: xml.Element, actuators: xml.Element, cell: Cell
+) -> None:
     finger_z = cell.pinch_offset_m + _FINGERTIP_M - _FINGER_HALF_M[2]
     palm_z = finger_z - _FINGER_HALF_M[2] - 0.02
     travel = cell.gripper_stroke_m / 2
@@ -120,7 +122,9 @@ def _add_gripper(root: xml.Element, flange: xml.Element, actuators: xml.Element,
         )
         _add(finger, "geom", type="box", size=_FINGER_HALF_M, mass=0.05, material="finger")
         _add(actuators, "motor", joint=name)
-    _add(_add(root, "equality"), "joint", joint1=FINGERS[0], joint2=FINGERS[1], solimp=(0.99, 0.999))
+    _add(
+        _add(root, "equality"), "joint", joint1=FINGERS[0], joint2=FINGERS[1], solimp=(0.99, 0.999)
+    )
     _add(_add(root, "contact"), "exclude", body1=FINGERS[0], body2=FINGERS[1])
 
 

@@ -1,0 +1,1 @@
+"""Entry points, runtimes and experiments."""

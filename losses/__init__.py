@@ -1,0 +1,1 @@
+"""Losses, as pure JAX functions of arrays."""

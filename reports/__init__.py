@@ -1,0 +1,1 @@
+"""From plain data to intervals, plots, videos and pages."""

@@ -1,0 +1,1 @@
+"""Ways to wire a job: in one process, or as a Launchpad program."""

@@ -1,0 +1,89 @@
+"""Fills replay, from a learning policy or from the scripted expert."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ..core.spec import ACTION_SIZE, Observation
+from ..envs.config import EnvConfig
+from ..envs.draws import Draws, Stream
+from ..envs.simulation import Simulation
+from ..replay.blocks import Blocks, BlockWriter
+from ..replay.tables import Replay, Weights
+from .networks import unflatten
+from .policy import NeuralPolicy
+
+_STORED_KEYS = ("state", "proprio", "layout")
+# Noise makes the script show how it recovers.
+_DEMONSTRATION_NOISE = np.array([0.3, 0.3, 0.3, 0.3, 0.0])
+
+
+class Actor:
+    """Explores with the newest weights, in many simulations at once."""
+
+    def __init__(
+        self,
+        simulation: Simulation,
+        policy: NeuralPolicy,
+        return_steps: int,
+        table: str,
+        replay: Replay,
+        weights: Weights,
+        seed: tuple[int, int],
+    ) -> None:
+        self.table = table
+        self._policy, self._replay, self._weights = policy, replay, weights
+        self._generator = np.random.default_rng([Stream.TRAINING, *seed])
+        self._blocks = self._explore(simulation, return_steps)
+
+    def step(self) -> int:
+        """Adds one block from each simulation, and returns how many steps that is."""
+        self._policy.params = unflatten(self._weights.latest(self._policy.description.kind).arrays)
+        blocks = next(self._blocks)
+        self._replay.add(self.table, blocks)
+        return int(blocks["valid"].sum())
+
+    def _explore(self, simulation: Simulation, return_steps: int) -> Iterator[Blocks]:
+        def act(observation: Observation) -> np.ndarray:
+            return self._generator.normal(*self._policy.distribution(observation))
+
+        while True:
+            draws = Draws([self._generator], simulation.count)
+            yield from _record(simulation, draws, self._policy.keys, act, return_steps)
+
+
+def demonstrate(env: EnvConfig, episodes: int, return_steps: int, seed: int) -> Iterator[Blocks]:
+    """Scripted demonstrations."""
+    generator = np.random.default_rng([Stream.DEMONSTRATION, 0, seed])
+
+    def act(observation: Observation) -> np.ndarray:
+        return generator.normal(observation["expert_action"], _DEMONSTRATION_NOISE)
+
+    draws = Draws([generator], episodes)
+    return _record(Simulation(env, episodes), draws, ("expert_action",), act, return_steps)
+
+
+def example_blocks(env: EnvConfig, return_steps: int) -> Blocks:
+    """Blocks with the shapes and types of those that actors write."""
+    simulation, writer = Simulation(env, 1), BlockWriter(return_steps)
+    simulation.reset(Draws.for_episodes(Stream.TRAINING, 0, [0]))
+    observation = simulation.observe(_STORED_KEYS)
+    writer.append(observation, np.zeros((1, ACTION_SIZE)), np.zeros(1))
+    return writer.finish(observation)[0]
+
+
+def _record(
+    simulation: Simulation,
+    draws: Draws,
+    keys: tuple[str, ...],
+    act: Callable[[Observation], np.ndarray],
+    return_steps: int,
+) -> Iterator[Blocks]:
+    simulation.reset(draws)
+    writer = BlockWriter(return_steps)
+    while not simulation.truncated:
+        observation = simulation.observe({*keys, *_STORED_KEYS})
+        action = np.clip(act(observation), -1, 1)
+        stored = {key: observation[key] for key in _STORED_KEYS}
+        yield from writer.append(stored, action, simulation.step(action))
+    yield from writer.finish(simulation.observe(_STORED_KEYS))

@@ -1,0 +1,118 @@
+"""Gradient steps on stage 1's objective, as pure functions of the whole training state."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from ..core.spec import ACTION_SIZE
+from ..losses.mpo import Metrics, floor_duals, initial_duals
+from .config import Role
+from .networks import Params
+from .objectives import Batch, Objectives
+
+_ADAM = optax.scale_by_adam(b2=0.99)
+_CLIP = optax.clip_by_global_norm(10.0)
+_WARMUP_UPDATES = 100
+# The learning rate holds for this share of the run, then falls in a line to its floor.
+_HOLD, _FLOOR = 0.3, 0.01
+
+
+class AgentState(NamedTuple):
+    params: Params
+    target: Params
+    optimizer: optax.OptState
+    updates: Array
+    key: Array
+
+
+TrainingState = dict[Role, AgentState]
+Loss = Callable[[Params, Params, Batch, Array], tuple[Array, Metrics]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Updater:
+    objectives: Objectives
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def init(self, seed: int) -> TrainingState:
+        keys = jax.random.split(jax.random.key(seed, impl="rbg"))
+        roles = self.objectives.config.roles
+        return {role: self._init_agent(role, key) for role, key in zip(roles, keys, strict=False)}
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def update(
+        self, state: TrainingState, batches: dict[Role, Batch], progress: float
+    ) -> tuple[TrainingState, Metrics]:
+        """One update for each of the batches stacked along the first axis. `progress` is 0 to 1."""
+        config, state, metrics = self.objectives.config, dict(state), {}
+        decay = jnp.clip((1 - progress) / (1 - _HOLD), _FLOOR, 1)
+        for role in config.roles:
+            if role == "state":
+                loss, rate = self.objectives.state, config.state_learning_rate
+            else:
+                loss, rate = self._vision_loss(state, None), config.vision_learning_rate
+            step = functools.partial(self._step, loss, rate * decay)
+            state[role], history = jax.lax.scan(step, state[role], batches[role])
+            metrics |= {f"{role}/{name}": values.mean() for name, values in history.items()}
+        return state, metrics
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def gradient_norms(self, state: TrainingState, batches: Batch) -> Metrics:
+        """How hard each term pulls on the vision policy. It costs a backward pass for each."""
+        config, agent = self.objectives.config, state["vision"]
+        batch, norms = jax.tree.map(lambda x: x[0], batches), {}
+        for term, on in (("mpo", config.vision_mpo_weight), ("cloning", config.clones)):
+            if on:
+                gradient = jax.grad(self._vision_loss(state, term), has_aux=True)
+                grads, _ = gradient(agent.params, agent.target, batch, agent.key)
+                norms[f"vision/{term}_gradient_norm"] = optax.tree.norm(grads["policy"])
+        return norms
+
+    def _vision_loss(self, state: TrainingState, only: str | None) -> Loss:
+        teacher = state["state"].target if "state" in state else None
+
+        def loss(params: Params, target: Params, batch: Batch, key: Array) -> tuple[Array, Metrics]:
+            terms, metrics = self.objectives.vision(params, target, teacher, batch, key)
+            return terms[only] if only else jnp.stack(list(terms.values())).sum(), metrics
+
+        return loss
+
+    def _init_agent(self, role: Role, key: Array) -> AgentState:
+        networks = self.objectives.networks
+        policy_key, critic_key, key = jax.random.split(key, 3)
+        target = {"policy": networks.init_policy(role, policy_key)}
+        if role == "state" or not self.objectives.config.shares_critic:
+            blank = networks.blank_observation()
+            features = networks.policy(role, target["policy"], blank).features
+            target["critic"] = networks.init_critic(
+                critic_key, self.objectives.critic_input(blank, features)
+            )
+        params = target | {"duals": initial_duals(ACTION_SIZE)}
+        return AgentState(params, target, _ADAM.init(params), jnp.zeros((), jnp.int32), key)
+
+    def _step(
+        self, loss: Loss, rate: Array, agent: AgentState, batch: Batch
+    ) -> tuple[AgentState, Metrics]:
+        mpo = self.objectives.config.mpo
+        key, sample_key = jax.random.split(agent.key)
+        grads, metrics = jax.grad(loss, has_aux=True)(agent.params, agent.target, batch, sample_key)
+        grads["policy"], _ = _CLIP.update(grads["policy"], optax.EmptyState())
+        directions: Params
+        directions, optimizer = _ADAM.update(grads, agent.optimizer)
+        rate *= jnp.minimum((agent.updates + 1) / _WARMUP_UPDATES, 1)
+        params: Params = {
+            name: optax.tree.add_scale(
+                part, -(mpo.dual_learning_rate if name == "duals" else rate), directions[name]
+            )
+            for name, part in agent.params.items()
+        }
+        params["duals"] = floor_duals(params["duals"])
+        followed = {name: params[name] for name in agent.target}
+        target = optax.incremental_update(followed, agent.target, mpo.target_rate)
+        return AgentState(params, target, optimizer, agent.updates + 1, key), metrics

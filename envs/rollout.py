@@ -1,0 +1,77 @@
+"""Policy in, outcomes or pictures out."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..core.outcomes import Outcomes
+from ..core.spec import Observation, Policy
+from .config import EnvConfig
+from .draws import Draws, Stream
+from .renderer import Renderer
+from .simulation import Simulation
+
+_MAX_BATCH = 100
+_FILM_PX = 192
+
+
+class ScriptedExpert:
+    """The task's script as a `Policy`. It works in simulation only."""
+
+    keys = ("expert_action",)
+
+    def reset(self) -> None:
+        """It has no memory."""
+
+    def __call__(self, observation: Observation) -> np.ndarray:
+        return observation["expert_action"]
+
+
+def evaluate(
+    config: EnvConfig,
+    policy: Policy,
+    episodes: int,
+    seed: int = 0,
+    stream: Stream = Stream.EVALUATION,
+    threads: int = 1,
+) -> Outcomes:
+    """Episode number i of a seed starts the same for every policy and any `episodes`."""
+    batches = -(-episodes // _MAX_BATCH)
+    simulation = Simulation(config, -(-episodes // batches), threads)
+    results = []
+    for first in range(0, episodes, simulation.count):
+        simulation.reset(Draws.for_episodes(stream, seed, range(first, first + simulation.count)))
+        success, total = np.zeros(simulation.count, bool), np.zeros(simulation.count)
+        for reward in _play(simulation, policy):
+            success |= simulation.task.achieved(simulation.world)
+            total += reward
+        results.append(
+            (success, simulation.task.finished(simulation.world), total / simulation.steps)
+        )
+    return Outcomes(*(np.concatenate(column)[:episodes] for column in zip(*results, strict=True)))
+
+
+def film(config: EnvConfig, policy: Policy, episodes: int, seed: int = 0) -> Iterator[np.ndarray]:
+    """The first evaluation episodes side by side, enlarged: [N, C, H, W, 3] a step."""
+    simulation = _started(config, episodes, seed)
+    renderer = Renderer(simulation.physics.model, _FILM_PX)
+    look = simulation.look._replace(noise_level=np.zeros(episodes))
+    for _ in _play(simulation, policy):
+        yield renderer.render(simulation.physics.layout, look)
+
+
+def first_frames(config: EnvConfig, episodes: int, seed: int = 0) -> np.ndarray:
+    """What a policy sees as the first evaluation episodes begin: [N, C, H, W, 3]."""
+    return _started(config, episodes, seed).observe(["pixels"])["pixels"]
+
+
+def _started(config: EnvConfig, episodes: int, seed: int) -> Simulation:
+    simulation = Simulation(config, episodes)
+    simulation.reset(Draws.for_episodes(Stream.EVALUATION, seed, range(episodes)))
+    return simulation
+
+
+def _play(simulation: Simulation, policy: Policy) -> Iterator[np.ndarray]:
+    policy.reset()
+    while not simulation.truncated:
+        yield simulation.step(policy(simulation.observe(policy.keys)))

@@ -1,0 +1,62 @@
+"""A batch of episodes of one task, in step with each other."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import UserError
+from . import observations
+from .config import EnvConfig
+from .draws import Draws
+from .looks import draw_looks
+from .physics import Physics
+from .renderer import Renderer
+from .tasks import TASKS
+
+
+class Simulation:
+    """Call `reset`, then `observe` and `step` in turn until `truncated`."""
+
+    def __init__(self, config: EnvConfig, count: int, threads: int = 1) -> None:
+        self.config, self.count, self.task = config, count, TASKS[config.task]
+        self.spec = observations.build_spec(config)
+        self.physics = Physics(config, count, threads)
+        self._renderer = Renderer(self.physics.model, config.cell.image_px)
+
+    def reset(self, draws: Draws) -> None:
+        self.world = self.physics.reset(draws)
+        self.look = draw_looks(self.config, self.physics.model, draws)
+        self.steps = 0
+
+    def step(self, action: np.ndarray) -> np.ndarray:
+        """Takes actions [N, 5] and returns rewards [N]."""
+        self.world = self.physics.step(action)
+        self.steps += 1
+        return self.task.rewards[self.config.reward](self.world)
+
+    @property
+    def truncated(self) -> bool:
+        """Time is up. Nothing else ends an episode."""
+        return self.steps >= self.config.episode_steps
+
+    def observe(self, keys: Iterable[str]) -> dict[str, Any]:
+        """Computes only what is asked for. `layout` and `expert_action` are for our own use."""
+        return {key: self._observe(key) for key in keys}
+
+    def _observe(self, key: str) -> np.ndarray:
+        world = self.world
+        match key:
+            case "pixels":
+                return self._renderer.render(self.physics.layout, self.look, self.steps)
+            case "proprio":
+                return observations.proprio(world.tool_position, world.tool_yaw, world.opening)
+            case "camera_pose":
+                return self.look.reported_pose.copy()
+            case "state":
+                return observations.state(world)
+            case "layout":
+                return self.physics.layout
+            case "expert_action":
+                return self.task.expert(world)
+        raise UserError(f"The policy reads {key!r}, which the simulator does not provide.")

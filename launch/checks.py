@@ -1,0 +1,97 @@
+"""The doctor's checks. Each says what it found or raises, and imports only what it checks."""
+
+import platform
+import subprocess
+import sys
+import tempfile
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from ..core.errors import RunError
+from ..core.machine import core_count
+from ..core.spec import Policy
+from ..envs.config import EnvConfig
+from .runtimes import distributed
+from .train_config import TrainConfig
+
+_EPISODES = 8
+_REVERB_TIMEOUT_S = 120
+_REVERB_PROBE = """
+import launchpad
+from sim2arm.replay import reverb_tables
+server = reverb_tables.serve([], [])
+records = reverb_tables.ReverbRecords(f"127.0.0.1:{server.port}")
+records.put(0)
+raise SystemExit(records.get())
+"""
+
+
+def _machine() -> str:
+    return (
+        f"sim2arm {metadata.version('sim2arm')}, Python {platform.python_version()},"
+        f" {core_count()} cores, {psutil.virtual_memory().available / 1e9:.1f} GB of memory free"
+    )
+
+
+def _jax() -> str:
+    import jax
+
+    return f"{jax.__version__} on {jax.devices()[0].device_kind}"
+
+
+def _simulator() -> str:
+    from ..envs.rollout import ScriptedExpert
+
+    return f"MuJoCo {metadata.version('mujoco')}; the scripted expert {_stacks(ScriptedExpert())}"
+
+
+def _shipped_policy() -> str:
+    from ..agents import load_policy
+
+    return f"from rendered images it {_stacks(load_policy('pretrained:stack'))}"
+
+
+def _stacks(policy: Policy) -> str:
+    from ..envs.rollout import evaluate
+
+    stacked = int(evaluate(EnvConfig(), policy, _EPISODES).strict_success.sum())
+    if stacked <= _EPISODES // 2:
+        raise RunError(f"only {stacked} of {_EPISODES} episodes ended stacked. Reinstall sim2arm.")
+    return f"stacked in {stacked} of {_EPISODES} episodes"
+
+
+def _video() -> str:
+    from ..reports.media import write_video
+
+    with tempfile.TemporaryDirectory() as folder:
+        write_video(Path(folder, "check.mp4"), np.zeros((2, 64, 64, 3), np.uint8), 20)
+    return "H.264 encodes"
+
+
+def _runtime() -> str:
+    if TrainConfig().resolved().runtime == "single":
+        return "single process (Launchpad needs Python 3.10 on x86-64 Linux)"
+    probe = subprocess.run(
+        [sys.executable, "-c", _REVERB_PROBE],
+        env=distributed.environment(),
+        capture_output=True,
+        text=True,
+        timeout=_REVERB_TIMEOUT_S,
+    )
+    if probe.returncode:
+        cause = probe.stderr.strip().rpartition("\n")[2]
+        raise RunError(f"{cause} (--runtime single does without Launchpad and Reverb)")
+    return "Launchpad imports, and Reverb answers on loopback only"
+
+
+INSTALLATION = {
+    "machine": _machine,
+    "JAX": _jax,
+    "simulator": _simulator,
+    "shipped policy": _shipped_policy,
+    "video": _video,
+    "runtime": _runtime,
+}

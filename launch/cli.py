@@ -1,0 +1,51 @@
+"""The `sim2arm` command. It imports only the command that was asked for, to start quickly."""
+
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+
+from ..core.errors import RunError, UserError, unknown_name
+
+COMMANDS = {
+    "train": "Learn a task from pixels in simulation",
+    "evaluate": "Score a policy, and film it",
+    "doctor": "Check the installation",
+    "bench": "Measure this machine's speed",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits 2 for a user's mistake, 1 for a failed run and 130 for Ctrl-C."""
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name in ("-h", "--help"):
+        lines = "".join(f"  {command:10}{summary}\n" for command, summary in COMMANDS.items())
+        print(f"usage: sim2arm COMMAND [options]\n\n{lines}\nEach command takes --help.")
+    elif name == "--version":
+        print(metadata.version("sim2arm"))
+    else:
+        run_command(name, rest)
+
+
+def run_command(name: str, arguments: Sequence[str] | None = None) -> None:
+    # Our matrices are too small for BLAS threads, which would spin on cores that have other work.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        if name not in COMMANDS:
+            raise unknown_name("command", name, COMMANDS)
+        command = importlib.import_module(f".commands.{name}", __package__)
+        command.main(sys.argv[1:] if arguments is None else list(arguments))
+    except UserError as error:
+        _exit(2, f"error: {error}")
+    except (RunError, OSError) as error:
+        _exit(1, f"failed: {error}")
+    except KeyboardInterrupt:
+        _exit(130, "Interrupted.")
+
+
+def _exit(status: int, message: str) -> None:
+    print(message, file=sys.stderr)
+    sys.exit(status)

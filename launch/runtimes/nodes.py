@@ -1,0 +1,112 @@
+"""What each Launchpad node does. None returns: the launcher ends them all."""
+
+import ctypes
+import dataclasses
+import os
+import pkgutil
+import signal
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from acme.utils import counting, loggers
+
+from ...core.errors import RunError
+from ...core.files import write_atomically
+from ...replay import reverb_tables
+from .job import Job
+
+_PR_SET_PDEATHSIG = 1
+_SERVER_START_S = 300
+_EVALUATOR_POLL_S = 1.0
+_NODE_LOG_PERIOD_S = 10.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Context:
+    """All that a node is told."""
+
+    job_class: str
+    run_dir: Path
+    started: float
+    address_file: Path
+    launcher_pid: int
+
+    def job(self) -> Job:
+        return pkgutil.resolve_name(self.job_class)(self.run_dir, self.started)
+
+    def address(self) -> str:
+        """The replay server's, once it is up and closed to other hosts."""
+        deadline = time.monotonic() + _SERVER_START_S
+        while not self.address_file.exists():
+            if time.monotonic() > deadline:
+                raise RunError(f"The replay server did not start within {_SERVER_START_S} s.")
+            time.sleep(0.05)
+        return self.address_file.read_text()
+
+
+def run_node(node: Callable[..., None], context: Context, *arguments: Any) -> None:
+    # Launchpad would leave nodes running if the launcher were killed.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != context.launcher_pid:
+        raise RunError("The launcher is gone.")
+    # Launchpad's handler would wait for ever on a node that is blocked in Reverb.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    try:
+        node(context, context.job(), *arguments)
+    except Exception:
+        # Unwinding would run Reverb's destructors, which wait for calls that may never finish.
+        traceback.print_exc()
+        os._exit(1)
+
+
+def replay_node(context: Context, job: Job) -> None:
+    server = reverb_tables.serve(job.tables(), job.weight_names())
+    write_atomically(context.address_file, f"127.0.0.1:{server.port}".encode())
+    threading.Event().wait()
+
+
+def learner_node(context: Context, job: Job) -> None:
+    replay, weights = _clients(context)
+    logger = _RecordLogger(context.address())
+    for record in job.learn(replay, weights):
+        logger.write(record)
+    logger.close()
+    threading.Event().wait()
+
+
+def actor_node(context: Context, job: Job, index: int) -> None:
+    actor, counter = job.actor(index, *_clients(context)), counting.Counter()
+    logger = loggers.TerminalLogger(print_fn=print, time_delta=_NODE_LOG_PERIOD_S)
+    while True:
+        logger.write(counter.increment(steps=actor.step()))
+
+
+def evaluator_node(context: Context, job: Job) -> None:
+    evaluator = job.evaluator(reverb_tables.ReverbWeights(context.address()))
+    logger = _RecordLogger(context.address())
+    while True:
+        logger.write(evaluator.step())
+        time.sleep(_EVALUATOR_POLL_S)
+
+
+class _RecordLogger(loggers.Logger):
+    """An Acme logger that writes to the launcher. Closing it says that the job is done."""
+
+    def __init__(self, address: str) -> None:
+        self._records = reverb_tables.ReverbRecords(address)
+
+    def write(self, data: loggers.LoggingData) -> None:
+        if data:
+            self._records.put({"record": dict(data)})
+
+    def close(self) -> None:
+        self._records.put({"done": True})
+
+
+def _clients(context: Context) -> tuple[reverb_tables.ReverbReplay, reverb_tables.ReverbWeights]:
+    address = context.address()
+    return reverb_tables.ReverbReplay(address), reverb_tables.ReverbWeights(address)

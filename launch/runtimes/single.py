@@ -1,0 +1,19 @@
+"""Runs a job in this process. Turns follow the replay ratio, never the clock, so a seed repeats."""
+
+import collections
+
+from ...replay.memory import MemoryReplay, MemoryWeights
+from .job import Job, Log
+
+
+def run(job: Job, log: Log) -> None:
+    replay, weights = MemoryReplay(job.tables(), job.seed), MemoryWeights()
+    actors = collections.deque(job.actor(i, replay, weights) for i in range(len(job.actor_names())))
+    evaluator = job.evaluator(weights)
+    for record in job.learn(replay, weights):
+        log(record)
+        log(evaluator.step())
+        while any(replay.is_hungry(actor.table) for actor in actors):
+            if replay.is_hungry(actors[0].table):
+                actors[0].step()
+            actors.rotate(-1)

@@ -1,0 +1,107 @@
+"""The settings of a training run."""
+
+import dataclasses
+import importlib.util
+from typing import Literal
+
+from ..agents.config import AgentConfig, Role
+from ..core.errors import UserError
+from ..core.machine import core_count
+from ..core.settings import check_range
+from ..envs.config import EnvConfig
+
+# For each task: the steps that a default run takes, and the minutes that it may never exceed.
+DEFAULT_BUDGETS = {"stack": (800_000, 14.0), "lift": (250_000, 4.5)}
+
+
+@dataclasses.dataclass(frozen=True)
+class ActorsConfig:
+    """Who fills replay."""
+
+    state: int | None = None
+    """Actors that run the state agent. By default, one for every eight cores."""
+    vision: int | None = None
+    """Actors that run the vision agent. By default, one for every four cores."""
+    simulations: int = 32
+    """Simulations that each actor steps together."""
+    episode_steps: int = 120
+    """Training episodes are cut at this length, since little happens after the task is done."""
+
+    def __post_init__(self) -> None:
+        check_range(self, 0, 256, "state", "vision")
+        check_range(self, 1, 1024, "simulations")
+        check_range(self, 1, 10_000, "episode_steps")
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluationConfig:
+    """How the run is scored."""
+
+    every_steps: int = 50_000
+    """Steps between checkpoints, and between points on the learning curves."""
+    episodes: int = 32
+    """Episodes behind each point."""
+    final_episodes: int = 200
+    """Episodes behind the report's figures."""
+
+    def __post_init__(self) -> None:
+        check_range(self, 1000, 10**12, "every_steps")
+        check_range(self, 1, 100_000, "episodes", "final_episodes")
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainConfig(EnvConfig):
+    """An environment, and how to learn in it."""
+
+    seed: int = 0
+    """With --runtime single and a budget in steps, a seed always gives the same policy."""
+    steps: int | None = None
+    """Stop after this many simulated steps. With no --steps or --minutes, the task's default."""
+    minutes: float | None = None
+    """Stop after this long."""
+    runtime: Literal["launchpad", "single"] | None = None
+    """By default launchpad where it is installed, otherwise single."""
+    actors: ActorsConfig = dataclasses.field(default_factory=ActorsConfig)
+    agent: AgentConfig = dataclasses.field(default_factory=AgentConfig)
+    evaluation: EvaluationConfig = dataclasses.field(default_factory=EvaluationConfig)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range(self, 0, 2**31 - 1, "seed")
+        check_range(self, 1, 10**12, "steps")
+        check_range(self, 0.01, 10**6, "minutes")
+        for table in {self.agent.table(role) for role in self.agent.roles}:
+            if all(self.agent.table(role) != table for role in self.actor_roles()):
+                raise UserError(
+                    f"No actor would fill the {table} replay table. Raise actors.state or"
+                    " actors.vision."
+                )
+
+    def actor_roles(self) -> list[Role]:
+        """One entry for each actor."""
+        return [role for role in self.agent.roles for _ in range(self._actor_count(role))]
+
+    def resolved(self) -> "TrainConfig":
+        """With every choice that was left to the machine or the task filled in."""
+        installed = importlib.util.find_spec("launchpad") is not None
+        if self.runtime == "launchpad" and not installed:
+            raise UserError(
+                "The launchpad runtime needs Python 3.10 on x86-64 Linux, the only platform that"
+                " Launchpad has wheels for. Install sim2arm there, or pass --runtime single."
+            )
+        budget = (self.steps, self.minutes)
+        steps, minutes = DEFAULT_BUDGETS[self.task] if budget == (None, None) else budget
+        actors = dataclasses.replace(
+            self.actors, state=self._actor_count("state"), vision=self._actor_count("vision")
+        )
+        runtime = self.runtime or ("launchpad" if installed else "single")
+        return dataclasses.replace(
+            self, steps=steps, minutes=minutes, runtime=runtime, actors=actors
+        )
+
+    def _actor_count(self, role: Role) -> int:
+        given, cores_each = (self.actors.state, 8) if role == "state" else (self.actors.vision, 4)
+        if given is not None:
+            return given
+        # One process gains nothing from more, and its results should not depend on the machine.
+        return 1 if self.runtime == "single" else min(max(core_count() // cores_each, 1), 8)

@@ -1,0 +1,78 @@
+"""A whole training run: claim a folder, learn, score the result and write the report."""
+
+import contextlib
+import time
+from pathlib import Path
+
+from ..agents.policy_file import FILE_NAMES, load_policy
+from ..core.files import write_atomically
+from ..core.machine import core_count
+from ..core.settings import to_toml
+from ..envs import rollout
+from ..envs.arm import SAWYER
+from ..envs.controller import Controller
+from ..reports import media
+from ..reports.curves import curves_svg
+from ..reports.metrics import MetricsLog, read_metrics
+from ..reports.page import Report, write_report
+from ..reports.progress import ProgressDisplay
+from ..reports.scores import Score, score
+from . import run_dir as files
+from .filming import save_video
+from .runtimes import distributed, single
+from .runtimes.job import Job, Record
+from .stage1 import Stage1
+from .train_config import TrainConfig
+
+_RUNTIMES = {"launchpad": distributed.run, "single": single.run}
+_SHEET_SCENES, _SHEET_COLUMNS = 24, 6
+
+
+def train(config: TrainConfig, run_dir: Path, started: float | None = None) -> dict[str, Score]:
+    """Returns each agent's score. Time counts from `started`, a `time.time()`, or from now."""
+    config, started = config.resolved(), started or time.time()
+    Controller(SAWYER, config.cell).check_workspace()
+    with files.claim(run_dir):
+        write_atomically(run_dir / files.CONFIG, to_toml(config).encode())
+        run_job(Stage1(run_dir, started), config.runtime or "single")
+        return _report(config, run_dir)
+
+
+def run_job(job: Job, runtime: str) -> None:
+    """Runs it with the progress display and the logs attached."""
+    metrics = MetricsLog(job.run_dir / files.METRICS, job.run_dir / files.TENSORBOARD)
+    with contextlib.closing(metrics), contextlib.closing(ProgressDisplay()) as display:
+
+        def log(record: Record) -> None:
+            if record:
+                row = {"seconds": time.time() - job.started, **record}
+                metrics.write(row)
+                display.update(row)
+
+        _RUNTIMES[runtime](job, log)
+
+
+def _report(config: TrainConfig, run_dir: Path) -> dict[str, Score]:
+    episodes, roles = config.evaluation.final_episodes, config.agent.roles[::-1]
+    policies = {role: load_policy(run_dir / FILE_NAMES[role]) for role in roles}
+    scores = {
+        role: score(rollout.evaluate(config, policy, episodes, threads=core_count()))
+        for role, policy in policies.items()
+    }
+    save_video(run_dir / files.VIDEO, config, policies[roles[0]], episodes, seed=0)
+    rows = read_metrics(run_dir / files.METRICS)
+    scenes = media.sheet(rollout.first_frames(config, _SHEET_SCENES), _SHEET_COLUMNS)
+    report = Report(
+        title=f"sim2arm: {config.task}, {run_dir.resolve().name}",
+        summary=(
+            f"Trained for {rows[-1]['seconds'] / 60:.1f} minutes and {rows[-1]['steps']:,.0f} steps"
+            f" on {core_count()} cores, in the {config.runtime} runtime, from seed {config.seed}."
+        ),
+        scores={f"{role} agent": result for role, result in scores.items()},
+        video_mp4=(run_dir / files.VIDEO).read_bytes(),
+        curves_svg=curves_svg(rows),
+        scenes_png=media.png(scenes),
+        settings=to_toml(config),
+    )
+    write_report(run_dir / files.REPORT, report)
+    return scores

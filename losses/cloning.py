@@ -1,0 +1,31 @@
+"""Supervised losses: behaviour cloning, and reading object positions from images."""
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.lax import stop_gradient
+
+_HUBER_DELTA = 0.3
+# Turns a gripper action into the log odds of closing.
+_GRIPPER_SHARPNESS = 4.0
+
+
+def cloning_loss(action: Array, label: Array) -> tuple[Array, dict[str, Array]]:
+    """L_BC of Jeong et al.'s equation 1, for actions [B, A] whose last number is the gripper.
+
+    Huber on the velocities. Only the gripper's sign matters, so it gets a cross-entropy, less the
+    label's own entropy. The loss is zero when `action` is `label` clipped to [-1, 1].
+    """
+    label = stop_gradient(jnp.clip(label, -1, 1))
+    velocity = optax.huber_loss(action[:, :-1], label[:, :-1], delta=_HUBER_DELTA) / _HUBER_DELTA
+    odds, label_odds = _GRIPPER_SHARPNESS * action[:, -1], _GRIPPER_SHARPNESS * label[:, -1]
+    closed = jax.nn.sigmoid(label_odds)
+    entropy = optax.sigmoid_binary_cross_entropy
+    loss = (velocity.sum(axis=-1) + entropy(odds, closed) - entropy(label_odds, closed)).mean()
+    return loss, {"cloning_loss": loss}
+
+
+def position_loss(position: Array, label: Array) -> Array:
+    """Mean distance between points [B, K, 3], smoothed within a hundredth of a unit of zero."""
+    return jnp.sqrt(((position - stop_gradient(label)) ** 2).sum(axis=-1) + 1e-4).mean()

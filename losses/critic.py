@@ -1,0 +1,14 @@
+"""Policy evaluation."""
+
+import jax.numpy as jnp
+from jax import Array
+from jax.lax import stop_gradient
+
+
+def td_loss(
+    value: Array, n_step_return: Array, discount: Array, next_values: Array
+) -> tuple[Array, dict[str, Array]]:
+    """Squared n-step error of `value` [B], bootstrapped from the mean of `next_values` [S, B]."""
+    error = value - stop_gradient(n_step_return + discount * next_values.mean(axis=0))
+    loss = jnp.mean(error**2)
+    return loss, {"value": value.mean(), "td_error": jnp.sqrt(loss)}

@@ -1,0 +1,83 @@
+"""Replay holds blocks: fixed-length stretches of one episode.
+
+A block is a dictionary of arrays whose leading axes are [blocks, time]. Row t holds an
+observation, the `action` taken there and the `reward` that followed. Two masks come with them:
+
+- `present`: the row has an observation. Rows past the episode's end do not.
+- `valid`: a transition may start here. A block overlaps the next by the return's n steps, and
+  each step of an episode is valid in exactly one block.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+Blocks = dict[str, np.ndarray]
+Row = Mapping[str, np.ndarray]
+
+BLOCK_STARTS = 40
+
+
+def steps_per_block(episode_steps: int) -> float:
+    return episode_steps / -(-episode_steps // BLOCK_STARTS)
+
+
+class BlockWriter:
+    """Cuts a batch of episodes that run in step into blocks."""
+
+    def __init__(self, return_steps: int) -> None:
+        self._length = BLOCK_STARTS + return_steps
+        self._rows: list[Row] = []
+
+    def append(self, observation: Row, action: np.ndarray, reward: np.ndarray) -> list[Blocks]:
+        """Takes one step of every episode, and returns the blocks that it completes."""
+        self._rows.append(
+            {**observation, "action": action.astype("f4"), "reward": reward.astype("f4")}
+        )
+        return [self._cut(BLOCK_STARTS)] if len(self._rows) == self._length else []
+
+    def finish(self, observation: Row) -> list[Blocks]:
+        """Takes the episodes' last observation, and returns the remaining blocks."""
+        self._rows.append(
+            {k: np.zeros_like(v) for k, v in self._rows[-1].items()} | {**observation}
+        )
+        blocks = []
+        while len(self._rows) > 1:
+            blocks.append(self._cut(min(BLOCK_STARTS, len(self._rows) - 1)))
+        self._rows = []
+        return blocks
+
+    def _cut(self, starts: int) -> Blocks:
+        rows, self._rows = self._rows, self._rows[starts:]
+        padded = rows + rows[-1:] * (self._length - len(rows))
+        block = {key: np.stack([row[key] for row in padded], axis=1) for key in rows[0]}
+        time = np.tile(np.arange(self._length), (len(block["action"]), 1))
+        return block | {"present": time < len(rows), "valid": time < starts}
+
+
+class Transitions(NamedTuple):
+    """Transitions of up to n steps, as indices into some blocks."""
+
+    start: tuple[np.ndarray, np.ndarray]
+    end: tuple[np.ndarray, np.ndarray]
+    n_step_return: np.ndarray
+    """Scaled by (1 - discount), so that values lie in the rewards' range."""
+    discount: np.ndarray
+    """Never zero: an episode's end is a time limit, so the critic bootstraps there too."""
+
+
+def draw_transitions(
+    blocks: Blocks, shape: tuple[int, ...], discount: float, generator: np.random.Generator
+) -> Transitions:
+    """Every valid start is equally likely."""
+    starts = np.argwhere(blocks["valid"])
+    block, time = np.moveaxis(starts[generator.integers(len(starts), size=shape)], -1, 0)
+    ahead = np.arange(blocks["valid"].shape[1] - BLOCK_STARTS)
+    window = (block[..., None], time[..., None] + ahead)
+    taken = blocks["present"][window[0], window[1] + 1]
+    rewards = (blocks["reward"][window] * taken) @ ((1 - discount) * discount**ahead)
+    steps = taken.sum(axis=-1)
+    return Transitions(
+        (block, time), (block, time + steps), rewards.astype("f4"), (discount**steps).astype("f4")
+    )

@@ -1,0 +1,115 @@
+"""Replay, weights and log records through one Reverb server. Importing this loads TensorFlow.
+
+Everything travels as plain arrays. A call blocks for as long as the server is away, so the
+launcher, which sees any node die, is what bounds these waits.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import reverb
+import safetensors.numpy
+import tensorflow as tf
+
+from .blocks import Blocks
+from .loopback import confine_to_loopback
+from .tables import Snapshot, Table
+
+_RECORDS = "records"
+_MAX_RECORDS = 10_000
+_INFO_TIMEOUT_S = 60
+
+
+def serve(tables: Iterable[Table], weight_names: Iterable[str]) -> reverb.Server:
+    """Starts a server on a free port, which only this host can reach."""
+    newest, oldest = reverb.selectors.Lifo(), reverb.selectors.Fifo()
+    server = reverb.Server(
+        [_block_table(table) for table in tables]
+        + [
+            reverb.Table(_weights_table(name), newest, oldest, 1, reverb.rate_limiters.MinSize(1))
+            for name in weight_names
+        ]
+        + [reverb.Table.queue(_RECORDS, _MAX_RECORDS)]
+    )
+    # Reverb has no authentication and no bind option.
+    confine_to_loopback(server.port)
+    return server
+
+
+class ReverbReplay:
+    def __init__(self, address: str) -> None:
+        self._client = reverb.Client(address)
+        self._samplers: dict[tuple[str, int], Iterator[Any]] = {}
+
+    def add(self, table: str, blocks: Blocks) -> None:
+        with self._client.trajectory_writer(num_keep_alive_refs=1) as writer:
+            for index in range(len(blocks["valid"])):
+                writer.append({key: array[index] for key, array in blocks.items()})
+                history: Any = writer.history
+                writer.create_item(table, 1.0, {key: history[key][-1] for key in blocks})
+
+    def sample(self, table: str, count: int) -> Blocks:
+        if (table, count) not in self._samplers:
+            # The limiter counts blocks in flight as sampled, so at most one draw is fetched ahead.
+            dataset = reverb.TrajectoryDataset.from_table_signature(
+                self._client.server_address, table, count, num_workers_per_iterator=1
+            )
+            batches = dataset.batch(count, drop_remainder=True)
+            self._samplers[table, count] = batches.as_numpy_iterator()
+        return next(self._samplers[table, count]).data
+
+    def inserted(self, table: str) -> int:
+        info = self._client.server_info(timeout=_INFO_TIMEOUT_S)[table]
+        return info.rate_limiter_info.insert_stats.completed
+
+
+class ReverbWeights:
+    def __init__(self, address: str) -> None:
+        self._client = reverb.Client(address)
+
+    def publish(self, name: str, snapshot: Snapshot) -> None:
+        content = safetensors.numpy.save(
+            {k: np.ascontiguousarray(v) for k, v in snapshot.arrays.items()}
+        )
+        item = [np.int64(snapshot.version), np.frombuffer(content, np.uint8)]
+        self._client.insert(item, {_weights_table(name): 1.0})
+
+    def latest(self, name: str) -> Snapshot:
+        version, content = _take(self._client, _weights_table(name))
+        return Snapshot(int(version), safetensors.numpy.load(content.tobytes()))
+
+
+class ReverbRecords:
+    """A queue of JSON values, from any node to the launcher."""
+
+    def __init__(self, address: str) -> None:
+        self._client = reverb.Client(address)
+
+    def put(self, value: Any) -> None:
+        self._client.insert([np.frombuffer(json.dumps(value).encode(), np.uint8)], {_RECORDS: 1.0})
+
+    def get(self) -> Any:
+        return json.loads(_take(self._client, _RECORDS)[0].tobytes())
+
+
+def _block_table(table: Table) -> reverb.Table:
+    if table.samples_per_insert is None:
+        limiter = reverb.rate_limiters.MinSize(table.min_size)
+    else:
+        limiter = reverb.rate_limiters.SampleToInsertRatio(
+            table.samples_per_insert, table.min_size, float(table.slack)
+        )
+    signature: Any = {k: tf.TensorSpec(v.shape[1:], v.dtype) for k, v in table.example.items()}
+    any_block, oldest = reverb.selectors.Uniform(), reverb.selectors.Fifo()
+    return reverb.Table(table.name, any_block, oldest, table.capacity, limiter, signature=signature)
+
+
+def _weights_table(name: str) -> str:
+    return f"weights/{name}"
+
+
+def _take(client: reverb.Client, table: str) -> list[np.ndarray]:
+    ((step,),) = client.sample(table, num_samples=1)
+    return step.data

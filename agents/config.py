@@ -71,7 +71,7 @@ class AgentConfig:
     """The vision agent's critic sees the state, not the images."""
     cloning_weight: float = 1.0
     """The vision agent's behaviour cloning of the state agent."""
-    vision_mpo_weight: float = 0.05
+    vision_mpo_weight: float = 0.02
     """The vision agent's MPO."""
     position_weight: float = 4.0
     """The vision agent's auxiliary loss on where the objects are."""
@@ -87,7 +87,7 @@ class AgentConfig:
     """Transitions in an update of the vision agent."""
     vision_mpo_batch: int = 16
     """How many of those its MPO uses."""
-    state_updates: int = 24
+    state_updates: int = 12
     """Updates of the state agent in each round."""
     vision_updates: int = 8
     """Updates of the vision agent in each round."""
@@ -95,7 +95,7 @@ class AgentConfig:
     """Peak rate. It falls to nearly nothing by the end of the run."""
     vision_learning_rate: float = 0.0015
     """The same for the vision agent."""
-    replay_ratio: float = 10.0
+    replay_ratio: float = 7.0
     """Transitions sampled from replay for each step that actors take."""
     replay_steps: int = 200_000
     """Steps that replay holds."""

@@ -1,7 +1,7 @@
 """Stage 1's objective, L_RL + L_BC (equation 1 of Jeong et al.), for each agent."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 from jax import Array
@@ -17,9 +17,9 @@ class Batch(NamedTuple):
     """Transitions of up to n steps. Any demonstrations come last."""
 
     observation: Inputs
-    action: Array
-    n_step_return: Array
-    discount: Array
+    action: Any
+    n_step_return: Any
+    discount: Any
     next_observation: Inputs
     """For the vision agent: of MPO's share of the batch, and only if it has its own critic."""
 

@@ -21,6 +21,8 @@ _CLIP = optax.clip_by_global_norm(10.0)
 _WARMUP_UPDATES = 100
 # The learning rate holds for this share of the run, then falls in a line to its floor.
 _HOLD, _FLOOR = 0.3, 0.01
+# XLA's older CPU runtime does these updates a third faster. JAX 0.7 removed it.
+_COMPILER = {"xla_cpu_use_thunk_runtime": False} if jax.__version_info__ < (0, 7) else None
 
 
 class AgentState(NamedTuple):
@@ -45,7 +47,7 @@ class Updater:
         roles = self.objectives.config.roles
         return {role: self._init_agent(role, key) for role, key in zip(roles, keys, strict=False)}
 
-    @functools.partial(jax.jit, static_argnums=0)
+    @functools.partial(jax.jit, static_argnums=0, compiler_options=_COMPILER)
     def update(
         self, state: TrainingState, batches: dict[Role, Batch], progress: float
     ) -> tuple[TrainingState, Metrics]:

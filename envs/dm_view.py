@@ -34,13 +34,13 @@ class Environment(dm_env.Environment):
         make = dm_env.truncation if self.simulation.truncated else dm_env.transition
         return make(reward, self._observe())
 
-    def observation_spec(self) -> dict[str, specs.Array]:
+    def observation_spec(self) -> Any:
         spec = self.simulation.spec
         return {
             key: specs.Array(shape, spec.dtypes[key], key) for key, shape in spec.shapes.items()
         }
 
-    def action_spec(self) -> specs.BoundedArray:
+    def action_spec(self) -> Any:
         return specs.BoundedArray((ACTION_SIZE,), np.float32, -1, 1, "action")
 
     def _observe(self) -> dict[str, np.ndarray]:

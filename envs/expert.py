@@ -59,6 +59,8 @@ def _pick(world: World) -> np.ndarray:
     close = (apart < 0.015) & (offset[:, 2] > -0.012) & (world.opening > world.half_size[:, GREEN])
     above = world.half_size[:, GREEN] + 0.03
     offset[:, 2] += np.clip((apart - 0.006) / 0.012, 0, 1) * ~close * above
+    # Fingers that stay wide have caught two corners. That grasp holds too, so rise slowly.
+    offset[:, 2] += 0.004 * (close & (world.opening < 2.9 * world.half_size[:, GREEN]))
     # Shut fingers open above the cube, not on it.
     shut = (world.opening < 0.8 * world.cell.gripper_stroke_m) & ~close
     offset[:, 2] = np.where(shut, offset[:, 2].clip(min=0), offset[:, 2])
@@ -66,13 +68,14 @@ def _pick(world: World) -> np.ndarray:
 
 
 def _holding(world: World) -> np.ndarray:
-    """Judged from the opening, since the policy feels no contact. A wider grasp is still turning."""
+    """Judged from the opening, as the policy feels no contact. A wider grasp is still turning."""
     offset = world.position[:, GREEN] - world.tool_position
     half = world.half_size[:, GREEN]
     between = (np.linalg.norm(offset[:, :2], axis=-1) < 0.02) & (
         np.abs(offset[:, 2]) < half + 0.005
     )
-    return between & (world.opening < 2.3 * half) & (world.opening > 1.6 * half)
+    widest = np.where(world.height[:, GREEN] > 0.004, 2.9, 2.3) * half
+    return between & (world.opening < widest) & (world.opening > 1.6 * half)
 
 
 def _limit(world: World, offset: np.ndarray) -> np.ndarray:

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-import mujoco
 import numpy as np
 
 from . import cameras, raycast
 from .config import EnvConfig, Randomization
 from .draws import Draws
+from .engine import MjModel
 from .scene import SURROUNDINGS
 from .tasks import TASKS
 
@@ -29,7 +29,7 @@ class Look(NamedTuple):
     noise_seed: np.ndarray  # [N, C]
 
 
-def draw_looks(config: EnvConfig, model: mujoco.MjModel, draws: Draws) -> Look:
+def draw_looks(config: EnvConfig, model: MjModel, draws: Draws) -> Look:
     spread, count = config.randomization, len(config.cell.cameras)
     nominal = cameras.nominal_poses(config.cell.cameras)
     position = nominal[:, :3] + draws.within(spread.camera_position_m, count, 3)
@@ -51,7 +51,7 @@ def draw_looks(config: EnvConfig, model: mujoco.MjModel, draws: Draws) -> Look:
     )
 
 
-def _draw_surfaces(config: EnvConfig, model: mujoco.MjModel, draws: Draws) -> np.ndarray:
+def _draw_surfaces(config: EnvConfig, model: MjModel, draws: Draws) -> np.ndarray:
     spread = config.randomization
     plain = np.vstack([model.mat_rgba[:, :3], _BACKDROP_COLOUR])
     surfaces = np.zeros((draws.count, len(plain), raycast.SURFACE_SIZE), np.float32)

@@ -1,8 +1,6 @@
 """Many randomized simulations, stepped together through the Cartesian controller."""
 
-import mujoco
 import numpy as np
-from mujoco.batch import Batch
 from scipy.spatial.transform import Rotation
 
 from ..core.spec import ACTION_SIZE
@@ -11,6 +9,7 @@ from .arm import SAWYER
 from .config import EnvConfig
 from .controller import Controller
 from .draws import Draws
+from .engine import Batch, mjtStage
 from .tasks import TASKS
 from .world import World
 
@@ -40,7 +39,7 @@ class Physics:
 
     def reset(self, draws: Draws) -> World:
         self._randomize(draws)
-        self.batch.reset(stage=mujoco.mjtStage.mjSTAGE_NONE)
+        self.batch.reset(stage=mjtStage.mjSTAGE_NONE)
         self._qpos[:, :_JOINTS] = self._controller.reach(self._draw_tool_pose(draws))
         self._qpos[:, _FINGERS] = self._config.cell.gripper_stroke_m / 2
         self._qpos[:, _OBJECTS] = self._draw_object_poses(draws).reshape(self._count, -1)

@@ -1,7 +1,7 @@
 """The ray caster's kernels. Everything here is in a camera's frame: x right, y down, z forward.
 
 Each shape is drawn over the rows that it can cover, in one loop without branches, which the
-compiler turns into vector instructions. A pixel's ray is (u, v, 1), so a hit's distance is its depth.
+compiler turns into vector instructions. A pixel's ray is (u, v, 1), so distances are depths.
 """
 
 import numba
@@ -134,7 +134,9 @@ def _blend(a: tuple, b: tuple, share: np.float32) -> tuple:
 
 
 @_inline
-def _paint(canvas: np.ndarray, i: int, hit: bool, t: float, colour: tuple, shade: float) -> None:
+def _paint(
+    canvas: np.ndarray, i: int, hit: bool, t: np.float32, colour: tuple, shade: float
+) -> None:
     nearest = hit & (t > f4(_NEAR_M)) & (t < canvas[_DEPTH + i])
     red, green, blue, old = (
         canvas[_RED + i],

@@ -1,11 +1,11 @@
 """Pictures of a MuJoCo model without OpenGL, from its bodies' poses and a look."""
 
-import mujoco
 import numpy as np
 
 from ..core.errors import UserError
 from . import raycast
 from .cameras import rotation_matrices
+from .engine import MjModel
 from .looks import Look
 
 _NOISE_STARTS = 1 << 15
@@ -16,7 +16,7 @@ _NOISE_STRIDE = 12_343
 class Renderer:
     """Draws planes, boxes and capsules, with Lambertian light and no shadows."""
 
-    def __init__(self, model: mujoco.MjModel, image_px: int) -> None:
+    def __init__(self, model: MjModel, image_px: int) -> None:
         drawable = np.isin(model.geom_type, (raycast.PLANE, raycast.BOX, raycast.CAPSULE))
         for geom in np.flatnonzero(~drawable | (model.geom_matid < 0)):
             raise UserError(

@@ -5,12 +5,12 @@ import math
 from typing import Any
 from xml.etree import ElementTree as xml
 
-import mujoco
 import numpy as np
 
 from .arm import SAWYER, Frame
 from .cell import Cell
 from .config import EnvConfig
+from .engine import MjModel
 from .tasks import TASKS, Cube
 
 FINGERS = ("left_finger", "right_finger")
@@ -39,7 +39,7 @@ def substeps(config: EnvConfig) -> int:
     return math.ceil(1 / config.cell.control_hz / config.physics_step_s - 1e-9)
 
 
-def build_model(config: EnvConfig) -> mujoco.MjModel:
+def build_model(config: EnvConfig) -> MjModel:
     cell, cubes = config.cell, TASKS[config.task].objects
     root = xml.Element("mujoco")
     _add(root, "compiler", angle="radian")
@@ -61,7 +61,7 @@ def build_model(config: EnvConfig) -> mujoco.MjModel:
         size, mass = (cell.cube_size_m / 2,) * 3, cell.cube_mass_kg
         _add(body, "geom", name=cube.name, type="box", size=size, mass=mass, material=cube.name)
     _add_sensors(_add(root, "sensor"), cubes)
-    return mujoco.MjModel.from_xml_string(xml.tostring(root, encoding="unicode"))
+    return MjModel.from_xml_string(xml.tostring(root, encoding="unicode"))
 
 
 def _add_basket(world: xml.Element, cell: Cell) -> None:

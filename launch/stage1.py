@@ -47,7 +47,7 @@ class Stage1:
         ratio = agent.replay_ratio * self._block_steps / TRANSITIONS_PER_BLOCK
         drawn = blocks_per_round(agent)
         tables = [
-            # With less slack than an actor's burst and the learner's draw, each waits for the other.
+            # With less slack than an actor's burst plus a draw, each side would wait for the other.
             Table(
                 name,
                 example,

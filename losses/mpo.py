@@ -53,7 +53,7 @@ def floor_duals(duals: Duals) -> Duals:
 def mpo_loss(
     online: Gaussian, target: Gaussian, actions: Array, values: Array, duals: Duals, bounds: Bounds
 ) -> tuple[Array, Metrics]:
-    """The E and M steps' losses, for `actions` [S, B, A] drawn from `target`, worth `values` [S, B].
+    """Both steps' losses, for `actions` [S, B, A] drawn from `target` and worth `values` [S, B].
 
     Gradients reach `online` and `duals` alone. A KL in the metrics is a multiple of its bound.
     """

@@ -20,19 +20,13 @@ from .tables import Snapshot, Table
 _RECORDS = "records"
 _MAX_RECORDS = 10_000
 _INFO_TIMEOUT_S = 60
+_ITEMS_IN_FLIGHT = 32
 
 
 def serve(tables: Iterable[Table], weight_names: Iterable[str]) -> reverb.Server:
     """Starts a server on a free port, which only this host can reach."""
-    newest, oldest = reverb.selectors.Lifo(), reverb.selectors.Fifo()
-    server = reverb.Server(
-        [_block_table(table) for table in tables]
-        + [
-            reverb.Table(_weights_table(name), newest, oldest, 1, reverb.rate_limiters.MinSize(1))
-            for name in weight_names
-        ]
-        + [reverb.Table.queue(_RECORDS, _MAX_RECORDS)]
-    )
+    records = reverb.Table.queue(_RECORDS, _MAX_RECORDS)
+    server = reverb.Server([*map(_block_table, tables), *map(_newest_table, weight_names), records])
     # Reverb has no authentication and no bind option.
     confine_to_loopback(server.port)
     return server
@@ -46,6 +40,7 @@ class ReverbReplay:
     def add(self, table: str, blocks: Blocks) -> None:
         with self._client.trajectory_writer(num_keep_alive_refs=1) as writer:
             for index in range(len(blocks["valid"])):
+                writer.flush(block_until_num_items=_ITEMS_IN_FLIGHT)
                 writer.append({key: array[index] for key, array in blocks.items()})
                 history: Any = writer.history
                 writer.create_item(table, 1.0, {key: history[key][-1] for key in blocks})
@@ -106,10 +101,17 @@ def _block_table(table: Table) -> reverb.Table:
     return reverb.Table(table.name, any_block, oldest, table.capacity, limiter, signature=signature)
 
 
+def _newest_table(name: str) -> reverb.Table:
+    # A selector holds its table's keys. Sharing one between tables crashes the server.
+    newest, oldest = reverb.selectors.Lifo(), reverb.selectors.Fifo()
+    return reverb.Table(_weights_table(name), newest, oldest, 1, reverb.rate_limiters.MinSize(1))
+
+
 def _weights_table(name: str) -> str:
     return f"weights/{name}"
 
 
 def _take(client: reverb.Client, table: str) -> list[np.ndarray]:
-    ((step,),) = client.sample(table, num_samples=1)
+    samples: Any = client.sample(table, num_samples=1)
+    ((step,),) = samples
     return step.data

@@ -75,7 +75,7 @@ def _rendering(simulation: Simulation, blocks: list[Blocks]) -> Callable[[], int
 
 
 def _learning(env: EnvConfig, blocks: list[Blocks]) -> Callable[[], int]:
-    """Counts the vision agent's samples, and times their rendering and the state agent's updates too."""
+    """Counts the vision agent's samples. Rendering and the state agent's updates are timed too."""
     config = AgentConfig()
     replay = MemoryReplay(
         [Table(name, blocks[0], 100) for name in blocks_per_round(config)], seed=0

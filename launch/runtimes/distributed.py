@@ -44,19 +44,12 @@ def run(job: Job, log: Log) -> None:
     logs = run_dir / LOGS
     logs.mkdir(exist_ok=True)
     job_class = f"{type(job).__module__}:{type(job).__name__}"
+    command = [sys.executable, "-m", f"{__package__}.program"]
     with tempfile.TemporaryDirectory() as scratch, (logs / "launcher").open("w") as errors:
         launcher = subprocess.Popen(
-            [
-                sys.executable,
-                "-m",
-                f"{__package__}.program",
-                job_class,
-                run_dir,
-                str(job.started),
-                scratch,
-            ],
+            [*command, job_class, run_dir, str(job.started), scratch],
             env=environment() | {"LAUNCHPAD_LOGGING_DIR": str(logs), "TMPDIR": scratch},
-            # Launchpad puts the working folder on the import path, where a user's files could hide modules.
+            # The working folder is on the import path, where a user's files could hide modules.
             cwd=scratch,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -83,7 +76,8 @@ def _listen(launcher: subprocess.Popen[bytes], logs: Path, log: Log) -> None:
 
 def _failure(who: str, status: int, log_file: Path) -> RunError:
     how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
-    lines = log_file.read_text(errors="replace").splitlines()[-_LOG_TAIL_LINES:]
+    text = log_file.read_text(errors="replace").partition("\nExtension modules:")[0]
+    lines = text.splitlines()[-_LOG_TAIL_LINES:]
     return RunError("\n".join([f"The {who} {how}. Its log, {log_file}, ends:", *lines]))
 
 

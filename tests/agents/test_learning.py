@@ -1,0 +1,108 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+
+from sim2arm.agents.actor import demonstrate
+from sim2arm.agents.batches import DEMONSTRATIONS, Batcher, blocks_per_round
+from sim2arm.agents.config import AgentConfig
+from sim2arm.agents.learner import Learner
+from sim2arm.agents.networks import FIRST_LAYER
+from sim2arm.agents.objectives import Objectives
+from sim2arm.agents.updates import Updater
+from sim2arm.core.errors import RunError
+from sim2arm.envs.config import EnvConfig
+from sim2arm.replay.memory import MemoryReplay, MemoryWeights
+from sim2arm.replay.tables import Table
+
+SMALL = AgentConfig(
+    state_batch=16, vision_batch=8, vision_mpo_batch=4, state_updates=3, vision_updates=3
+)
+MARKS = {"shared": 0.1, "state": 0.2, "vision": 0.3, DEMONSTRATIONS: 0.4}
+
+
+@pytest.fixture(scope="module")
+def blocks():
+    return next(demonstrate(EnvConfig(), 4, 4, seed=0))
+
+
+def batcher(config, blocks):
+    """Each table's yaw actions are its mark."""
+    replay = MemoryReplay([Table(name, blocks, 4) for name in blocks_per_round(config)], seed=0)
+    for name in blocks_per_round(config):
+        action = blocks["action"].copy()
+        action[..., 3] = MARKS[name]
+        replay.add(name, blocks | {"action": action})
+    return Batcher(EnvConfig(), config, replay, seed=0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "state", "vision"),
+    [
+        ({}, [0.1] * 12 + [0.4] * 4, [0.1] * 6 + [0.4] * 2),
+        ({"demonstrations": 0}, [0.1] * 16, [0.1] * 8),
+        ({"shared_replay": False}, [0.2] * 12 + [0.4] * 4, [0.3] * 6 + [0.4] * 2),
+    ],
+)
+def test_batches_come_from_the_right_tables(blocks, changes, state, vision):
+    batches = batcher(dataclasses.replace(SMALL, **changes), blocks).next_round()
+    np.testing.assert_allclose(batches["state"].action[..., 3], [state] * 3)
+    np.testing.assert_allclose(batches["vision"].action[..., 3], [vision] * 3)
+
+
+def test_one_stored_step_gets_a_new_look_each_time(blocks):
+    valid = np.zeros_like(blocks["valid"])
+    valid[:, 0] = True
+    one_step = {key: np.repeat(value[:1], 4, axis=0) for key, value in blocks.items()} | {
+        "valid": valid
+    }
+    seen = batcher(SMALL, one_step).next_round()["vision"].observation
+    distinct = {key: len(np.unique(value.reshape(24, -1), axis=0)) for key, value in seen.items()}
+    assert distinct == {"state": 1, "proprio": 1, "pixels": 24, "camera_pose": 24}
+
+
+@pytest.mark.parametrize(
+    ("changes", "terms", "critic_inputs"),
+    [
+        ({}, {"cloning", "position", "mpo"}, None),
+        ({"cloning_weight": 0, "position_weight": 0}, {"mpo"}, None),
+        ({"vision_mpo_weight": 0}, {"cloning", "position"}, None),
+        ({"state_agent": False}, {"position", "mpo", "critic"}, 58),
+        ({"shared_replay": False}, {"cloning", "position", "mpo", "critic"}, 58),
+        ({"asymmetric_critic": False}, {"cloning", "position", "mpo", "critic"}, 16 + 5 + 14),
+    ],
+)
+def test_each_part_can_be_switched_off(networks, blocks, changes, terms, critic_inputs):
+    config = dataclasses.replace(SMALL, **changes)
+    updater, batches = Updater(Objectives(networks, config)), batcher(config, blocks).next_round()
+    state = jax.eval_shape(updater.init, 0)
+    vision, teacher = state["vision"], state["state"].target if "state" in state else None
+    batch = jax.tree.map(lambda x: x[0], batches["vision"])
+    found, _ = jax.eval_shape(
+        updater.objectives.vision, vision.params, vision.target, teacher, batch, vision.key
+    )
+    assert set(found) == terms
+    critic = vision.params.get("critic")
+    assert (critic and critic["features"]["w"].shape[0]) == critic_inputs
+    _, metrics = jax.eval_shape(Updater.update.__wrapped__.__get__(updater), state, batches, 0.0)
+    assert {name.split("/")[0] for name in metrics} == set(config.roles)
+
+
+def test_mpo_alone_reaches_the_encoder_and_a_diverged_learner_publishes_nothing(networks, blocks):
+    config = dataclasses.replace(SMALL, cloning_weight=0, position_weight=0)
+    weights, poisoned = MemoryWeights(), blocks | {"reward": blocks["reward"].copy()}
+    source = batcher(config, poisoned)
+    learner = Learner(Updater(Objectives(networks, config)), source, weights, {}, seed=0)
+    before = weights.latest("vision").arrays[f"{FIRST_LAYER}/w"]
+    for step in range(5):
+        learner.step(step, 0.0)
+    assert not np.array_equal(before, weights.latest("vision").arrays[f"{FIRST_LAYER}/w"])
+    assert learner.metrics["vision/mpo_gradient_norm"] > 0
+
+    poisoned["reward"][:] = np.nan
+    source.next_round = batcher(config, poisoned).next_round
+    with pytest.raises(RunError, match="diverged"):
+        for step in range(5):
+            learner.step(step, 0.0)
+    assert all(np.isfinite(array).all() for array in weights.latest("state").arrays.values())

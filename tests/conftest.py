@@ -1,0 +1,61 @@
+import ctypes
+import os
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+os.environ.setdefault("MUJOCO_GL", "osmesa")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
+hypothesis.settings.load_profile("seeded")
+
+# Tests that import Reverb here need what `distributed.environment` gives the nodes.
+ctypes.CDLL(str(Path(sysconfig.get_config_var("LIBDIR"), sysconfig.get_config_var("INSTSONAME"))))
+
+
+@pytest.fixture(scope="session")
+def root():
+    return Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def sim2arm_command():
+    return str(Path(sys.executable).with_name("sim2arm"))
+
+
+@pytest.fixture(scope="session")
+def sim2arm(sim2arm_command):
+    """Runs the command in its own process, as a user would."""
+
+    def run(*arguments, status=0, **options):
+        result = subprocess.run(
+            [sim2arm_command, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            timeout=400,
+            **options,
+        )
+        assert result.returncode == status, result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture
+def refused(capsys):
+    """Runs the command in this process, and returns the message with which it exits 2."""
+    from sim2arm.launch.cli import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        printed = capsys.readouterr()
+        assert (stop.value.code, printed.out) == (2, "")
+        return printed.err
+
+    return run

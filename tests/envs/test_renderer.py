@@ -1,0 +1,109 @@
+import mujoco
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from sim2arm.core.errors import UserError
+from sim2arm.envs import raycast
+from sim2arm.envs.cell import Camera, Cell
+from sim2arm.envs.config import EnvConfig, Randomization
+from sim2arm.envs.draws import Draws, Stream
+from sim2arm.envs.renderer import Renderer
+from sim2arm.envs.simulation import Simulation
+
+SIDE, SCENES = 128, 6
+WHOLE_ARM = Cell(
+    cameras=(
+        Camera((1.2, -0.9, 0.9), (0.4, 0, 0.25), 60),
+        Camera((0.66, 0, 0.2), (0, 0.1, 0.2), 110),
+    )
+)
+
+
+def posed(steps, **settings):
+    simulation = Simulation(EnvConfig(**settings), SCENES)
+    simulation.reset(Draws.for_episodes(Stream.EVALUATION, 0, range(SCENES)))
+    for _ in range(steps):
+        simulation.step(simulation.task.expert(simulation.world))
+    simulation.physics.batch.forward()
+    return simulation
+
+
+def opengl(model, data, pose, fov_deg):
+    """Each pixel's material, or -1, and its depth."""
+    model.vis.quality.offsamples = 0
+    model.vis.map.znear = 0.01 / model.stat.extent
+    mujoco.mj_forward(model, data)
+    axes = Rotation.from_quat(pose[3:], scalar_first=True).as_matrix()
+    with mujoco.Renderer(model, SIDE, SIDE) as renderer:
+        options = mujoco.MjvOption()
+        options.sitegroup[:] = 0
+        renderer.update_scene(data, scene_option=options)
+        for camera in renderer.scene.camera:
+            camera.pos, camera.forward, camera.up = pose[:3], axes[:, 2], -axes[:, 1]
+            camera.frustum_top = camera.frustum_near * np.tan(np.radians(fov_deg) / 2)
+            camera.frustum_bottom = -camera.frustum_top
+        renderer.enable_segmentation_rendering()
+        geom = renderer.render()[..., 0]
+        renderer.enable_depth_rendering()
+        return np.where(geom < 0, -1, model.geom_matid[geom]), renderer.render()
+
+
+@pytest.mark.parametrize(("steps", "cell"), [(0, Cell()), (50, Cell()), (30, WHOLE_ARM)])
+def test_segmentation_and_depth_match_mujocos_opengl(steps, cell):
+    simulation = posed(steps, cell=cell)
+    model, batch = simulation.physics.model, simulation.physics.batch
+    # Unlit, each material's grey level is its number plus one.
+    surfaces = np.zeros_like(simulation.look.surfaces)
+    surfaces[:, :-1, :6] = (np.arange(model.nmat)[:, None] + 1) / 255
+    look = simulation.look._replace(
+        surfaces=surfaces,
+        sun=np.zeros((SCENES, 3)),
+        ambient=np.ones(SCENES),
+        noise_level=np.zeros(SCENES),
+    )
+    depth = np.empty((SCENES, 2, SIDE * SIDE), np.float32)
+    ours = Renderer(model, SIDE).render(simulation.physics.layout, look, depth=depth)[..., 0] - 1.0
+    views = [
+        opengl(batch.get_model(n), batch.get_data(n), look.camera_pose[n, c], look.fov_deg[n, c])
+        for n, c in np.ndindex(SCENES, 2)
+    ]
+    theirs, their_depth = (np.reshape(part, ours.shape) for part in zip(*views, strict=True))
+    for material in range(-1, model.nmat):
+        overlap = ((ours == material) & (theirs == material)).sum()
+        union = ((ours == material) | (theirs == material)).sum()
+        assert overlap >= 0.97 * union, material
+    error = np.abs(depth.reshape(ours.shape) - their_depth)[(ours == theirs) & (ours >= 0)]
+    assert np.median(error) < 2e-4 and np.percentile(error, 99) < 3e-3
+
+
+def test_a_lit_floor_has_lamberts_colour_and_the_noise_that_was_asked_for():
+    simulation = posed(0, randomization=Randomization(surroundings=0))
+    look = simulation.look._replace(noise_level=np.zeros(SCENES))
+    renderer, layout = Renderer(simulation.physics.model, 64), simulation.physics.layout
+    clean = renderer.render(layout, look)
+    expected = np.round(255 * 0.55 * (look.ambient + look.sun[:, 2]))
+    assert (clean == expected[:, None, None, None, None]).all(axis=-1).mean() > 0.12
+    noisy = [
+        renderer.render(layout, look._replace(noise_level=np.full(SCENES, 4.0)), f) for f in (0, 1)
+    ]
+    assert np.std(noisy[0] - clean.astype(float)) == pytest.approx(4, rel=0.05)
+    assert np.std(noisy[0] - noisy[1].astype(float)) == pytest.approx(4 * np.sqrt(2), rel=0.05)
+
+
+def test_tags_are_drawn_in_about_half_the_episodes():
+    simulation = Simulation(
+        EnvConfig(randomization=Randomization(surroundings=0, colour=0, pixel_noise=0)), 100
+    )
+    simulation.reset(Draws.for_episodes(Stream.EVALUATION, 0, range(100)))
+    tagged = simulation.look.surfaces[..., raycast.TAG_SIZE].any(axis=1)
+    drawn = simulation.observe(["pixels"])["pixels"]
+    simulation.look.surfaces[..., raycast.TAG_SIZE] = 0
+    changed = (drawn != simulation.observe(["pixels"])["pixels"]).any(axis=(1, 2, 3, 4))
+    assert 35 < tagged.sum() < 65 and (changed == tagged).all()
+
+
+def test_a_shape_that_cannot_be_drawn_is_refused():
+    xml = '<mujoco><worldbody><geom name="egg" type="ellipsoid" size="1 2 3"/></worldbody></mujoco>'
+    with pytest.raises(UserError, match="egg"):
+        Renderer(mujoco.MjModel.from_xml_string(xml), 64)

@@ -1,0 +1,46 @@
+import unittest
+
+import gymnasium
+import numpy as np
+import pytest
+from dm_env import test_utils
+from gymnasium.utils.env_checker import check_env
+
+from sim2arm import envs
+
+
+class TestDmEnvContract(test_utils.EnvironmentTestMixin, unittest.TestCase):
+    def make_object_under_test(self):
+        return envs.load("stack", seed=0, episode_steps=7)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["Stack", "Lift"])
+def test_gymnasiums_checker_passes_without_a_warning(name):
+    check_env(gymnasium.make(f"sim2arm.envs:Sim2Arm/{name}-v0").unwrapped)
+
+
+def test_time_limit_is_a_truncation_after_200_steps():
+    env = envs.load("lift", seed=0)
+    env.reset()
+    steps = [env.step(np.zeros(5)) for _ in range(200)]
+    assert [step.last() for step in steps] == [False] * 199 + [True]
+    assert steps[-1].discount == 1
+    gym = gymnasium.make("Sim2Arm/Lift-v0", episode_steps=2)
+    gym.reset(seed=0)
+    assert [gym.step(np.zeros(5))[2:4] for _ in range(2)] == [(False, False), (False, True)]
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        gym.step(np.zeros(5))
+
+
+def test_observations_have_the_documented_keys_and_follow_the_seed():
+    first, again, other = (envs.load("stack", seed=s).reset().observation for s in (3, 3, 4))
+    assert {key: value.shape for key, value in first.items()} == {
+        "pixels": (2, 64, 64, 3),
+        "proprio": (5,),
+        "camera_pose": (2, 7),
+        "state": (58,),
+    }
+    assert first["camera_pose"][0, 1] < 0 < first["camera_pose"][1, 1]
+    for key, value in first.items():
+        assert np.array_equal(value, again[key]) and not np.array_equal(value, other[key])

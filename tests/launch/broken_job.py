@@ -1,0 +1,8 @@
+"""A job whose actor raises. Its nodes import it from here."""
+
+from sim2arm.launch.stage1 import Stage1
+
+
+class BrokenActor(Stage1):
+    def actor(self, index, replay, weights):
+        raise ZeroDivisionError("the actor's own words")

@@ -68,7 +68,7 @@ def example_blocks(env: EnvConfig, return_steps: int) -> Blocks:
     simulation, writer = Simulation(env, 1), BlockWriter(return_steps)
     simulation.reset(Draws.for_episodes(Stream.TRAINING, 0, [0]))
     observation = simulation.observe(_STORED_KEYS)
-    writer.append(observation, np.zeros((1, ACTION_SIZE)), np.zeros(1))
+    writer.append(observation, action=np.zeros((1, ACTION_SIZE)), reward=np.zeros(1))
     return writer.finish(observation)[0]
 
 
@@ -85,5 +85,5 @@ def _record(
         observation = simulation.observe({*keys, *_STORED_KEYS})
         action = np.clip(act(observation), -1, 1)
         stored = {key: observation[key] for key in _STORED_KEYS}
-        yield from writer.append(stored, action, simulation.step(action))
+        yield from writer.append(stored, action=action, reward=simulation.step(action))
     yield from writer.finish(simulation.observe(_STORED_KEYS))

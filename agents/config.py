@@ -79,7 +79,7 @@ class AgentConfig:
     """Scripted episodes, kept in their own table."""
     demonstration_share: float = 0.25
     """Their share of each batch."""
-    demonstration_weight: float = 3.0
+    demonstration_weight: float = 10.0
     """The state agent's behaviour cloning of them."""
     state_batch: int = 128
     """Transitions in an update of the state agent."""

@@ -24,7 +24,7 @@ class Description:
     task: str
     cell: dict[str, Any]
     training: dict[str, Any] = dataclasses.field(default_factory=dict)
-    """For people: the command, the seed, and the steps and seconds that it took."""
+    """For people: the steps that it took, and the run's settings."""
 
 
 class NeuralPolicy:

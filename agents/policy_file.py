@@ -1,71 +1,41 @@
-"""The policy file: safetensors, with a description and a hash in its metadata."""
+"""The policy file: weights and a description, in the format of `core.tensor_file`."""
 
-import hashlib
-import json
 import os
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 
 import jax
-import msgspec
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from ..core.errors import RunError, UserError, unknown_name
-from ..core.files import POLICY_FORMAT, write_atomically
+from ..core.files import write_atomically
+from ..core.tensor_file import TensorFormat
 from .networks import Networks, flatten, unflatten
 from .policy import Description, NeuralPolicy
 
 FILE_NAMES = {"vision": "policy.safetensors", "state": "teacher.safetensors"}
 
+_FORMAT = TensorFormat("policy", 1, Description)
 _PRETRAINED = "pretrained:"
-_MAX_BYTES = 1_000_000_000
 
 
 def save_policy(policy: NeuralPolicy, path: Path) -> None:
-    # safetensors writes raw memory, so a transposed array would load with wrong values.
-    tensors = {name: np.ascontiguousarray(array) for name, array in _tensors(policy).items()}
+    tensors = _tensors(policy)
     if not all(np.isfinite(array).all() for array in tensors.values()):
         raise RunError(f"The weights are not finite, so {path} was not written.")
-    description = msgspec.json.encode(policy.description).decode()
-    header = {"format": POLICY_FORMAT, "description": description}
-    header["sha256"] = _digest(description, tensors)
-    # One key, because safetensors writes several in no fixed order.
-    write_atomically(path, safetensors.numpy.save(tensors, {"sim2arm": json.dumps(header)}))
+    write_atomically(path, _FORMAT.encode(policy.description, tensors))
+
+
+def policy_hash(policy: NeuralPolicy) -> str:
+    """The SHA-256 that its file carries."""
+    return _FORMAT.digest(policy.description, _tensors(policy))
 
 
 def load_policy(source: str | os.PathLike[str]) -> NeuralPolicy:
     """Loads a file or `pretrained:stack`. Anything missing, extra or altered is an error."""
     path = _locate(os.fspath(source))
-    try:
-        with safetensors.safe_open(path, "np") as file:
-            metadata = file.metadata() or {}
-            if "sim2arm" not in metadata:
-                raise UserError(f"{path} is a safetensors file, but not a sim2arm policy.")
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        header = json.loads(metadata["sim2arm"])
-        if header["format"] != POLICY_FORMAT:
-            raise UserError(
-                f"{path} has policy format {header['format']}, and this sim2arm reads format"
-                f" {POLICY_FORMAT}. Upgrade sim2arm."
-            )
-        if _digest(header["description"], tensors) != header["sha256"]:
-            raise ValueError("its contents do not match their hash")
-        description = msgspec.json.decode(header["description"], type=Description)
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error}.") from error
-    except (
-        safetensors.SafetensorError,
-        msgspec.DecodeError,
-        ValueError,
-        KeyError,
-        TypeError,
-    ) as error:
-        raise UserError(
-            f"{path} is damaged, cut short or not a policy file ({error}). Copy it again."
-        ) from error
+    description, tensors = _FORMAT.read(path)
     parts = {
         part: unflatten({k.partition("/")[2]: v for k, v in tensors.items() if k.startswith(part)})
         for part in ("policy/", "critic/")
@@ -86,8 +56,6 @@ def _locate(source: str) -> Path:
         raise UserError(f"{path} is a folder. Give a file, such as {path / FILE_NAMES['vision']}.")
     if not path.is_file():
         raise UserError(f"There is no policy file at {path}.")
-    if path.stat().st_size > _MAX_BYTES:
-        raise UserError(f"{path} is over {_MAX_BYTES:,} bytes, the most that a policy may have.")
     return path
 
 
@@ -115,10 +83,3 @@ def _check_shapes(path: Path, description: Description, tensors: Mapping[str, np
                 f"{path} does not hold the network that it describes: {name} should be"
                 f" {expected.get(name, 'absent')} and is {found.get(name, 'absent')}."
             )
-
-
-def _digest(description: str, tensors: Mapping[str, np.ndarray]) -> str:
-    digest = hashlib.sha256(description.encode())
-    for name, array in sorted(tensors.items()):
-        digest.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
-    return digest.hexdigest()

@@ -1,4 +1,4 @@
-"""Files that are whole or absent, and the versions of their formats."""
+"""Files that are whole or absent, and folders that one process writes at a time."""
 
 import contextlib
 import os
@@ -6,18 +6,23 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-POLICY_FORMAT = 1
+import filelock
+
+from .errors import UserError
+
+LOCK = ".lock"
+_PARTIAL = ".partial-"
 
 
 @contextlib.contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yields a path to write, which replaces `path` if the block ends without an error."""
-    partial = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    partial = path.with_name(f"{_PARTIAL}{uuid.uuid4().hex}{path.suffix}")
     try:
         yield partial
-        with partial.open("rb") as file:
-            os.fsync(file.fileno())
+        _sync(partial)
         partial.replace(path)
+        _sync(path.parent)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -25,3 +30,30 @@ def atomic_path(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, content: bytes) -> None:
     with atomic_path(path) as partial:
         partial.write_bytes(content)
+
+
+@contextlib.contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Makes the folder if need be and locks it. Clears what a killed writer left half-written."""
+    lock = filelock.FileLock(folder / LOCK, blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise UserError(f"{folder} is in use by another run. Choose another folder.") from None
+    except OSError as error:
+        raise UserError(f"Cannot write in {folder}: {error.strerror}.") from error
+    try:
+        for partial in folder.glob(f"{_PARTIAL}*"):
+            partial.unlink(missing_ok=True)
+        yield
+    finally:
+        lock.release()
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

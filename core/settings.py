@@ -1,5 +1,6 @@
 """Frozen dataclasses to and from TOML, with errors that name the key."""
 
+import contextlib
 import dataclasses
 import difflib
 from collections.abc import Iterator, Mapping
@@ -42,10 +43,17 @@ def from_data(defaults: T, data: Mapping[str, Any]) -> T:
 
 def read_toml(defaults: T, path: Path) -> T:
     """`defaults`, with the values that the file gives."""
+    with toml_file(path) as data:
+        return from_data(defaults, data)
+
+
+@contextlib.contextmanager
+def toml_file(path: Path) -> Iterator[dict[str, Any]]:
+    """Yields the file's contents, and names the file in any user's error from the block."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise UserError(f"A settings file may have {MAX_FILE_BYTES:,} bytes at most.")
-        return from_data(defaults, tomli.loads(path.read_text(encoding="utf-8-sig")))
+        yield tomli.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
@@ -68,7 +76,7 @@ def _merge(base: Any, given: Any, prefix: str, all_keys: list[str]) -> Any:
         for item in given:
             _merge(base[0], item, prefix, all_keys)
         return given
-    if not (isinstance(base, dict) and isinstance(given, Mapping)):
+    if not (base and isinstance(base, dict) and isinstance(given, Mapping)):
         return given
     merged = dict(base)
     for key, value in given.items():

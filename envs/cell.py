@@ -8,6 +8,9 @@ from ..core.settings import check_range
 
 Vector = tuple[float, float, float]
 
+# How far the fingers reach past the pinch point.
+FINGERTIP_M = 0.016
+
 
 @dataclasses.dataclass(frozen=True)
 class Camera:
@@ -69,6 +72,8 @@ class Cell:
     """Side of a cube."""
     cube_mass_kg: float = 0.08
     """Mass of a cube."""
+    friction: float = 0.7
+    """Sliding friction between fingers, cubes and basket."""
 
     def __post_init__(self) -> None:
         check_range(self, 16, 256, "image_px")
@@ -82,6 +87,12 @@ class Cell:
         check_range(self, 0.14, 0.4, "pinch_offset_m")
         check_range(self, 0.01, 0.2, "gripper_stroke_m", "cube_size_m")
         check_range(self, 0.01, 1, "cube_mass_kg")
+        check_range(self, 0.05, 3, "friction")
+        if self.workspace_low_m[2] < self.floor_z_m + FINGERTIP_M - 1e-9:
+            raise UserError(
+                f"workspace_low_m {self.workspace_low_m} would let the fingers hit the floor. Its"
+                f" height must be at least {FINGERTIP_M} above that of floor_centre_m."
+            )
         if not 1 <= len(self.cameras) <= 8:
             raise UserError(f"The cell has {len(self.cameras)} cameras; it must have 1 to 8.")
         if self.image_px % 16:

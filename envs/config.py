@@ -77,6 +77,12 @@ class Randomization:
             raise UserError(f"delay_steps is {self.delay_steps}; give the least delay first.")
 
 
+NO_RANDOMIZATION = Randomization(
+    **dict.fromkeys((field.name for field in dataclasses.fields(Randomization)), 0)
+    | {"delay_steps": (0, 0)}
+)
+
+
 @dataclasses.dataclass(frozen=True)
 class EnvConfig:
     """A task in a cell."""

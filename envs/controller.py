@@ -48,10 +48,8 @@ class Controller:
         return Tool(angles, np.column_stack([frame[:, :3, 3], yaw]), tilt, jacobian)
 
     def joint_velocity(self, tool: Tool, action: np.ndarray) -> np.ndarray:
-        """The joint velocities [N, J] for x, y, z and yaw actions [N, 4] in [-1, 1]."""
-        velocity = np.clip(
-            action * self._speed, *self._allowed(tool.pose, self._low, self._high, self._speed)
-        )
+        """The joint velocities [N, J] for x, y, z and yaw actions [N, 4]. 1 is the cell's speed."""
+        velocity = np.clip(action * self._speed, *self._allowed(tool.pose, self._low, self._high))
         joint = self._solve(tool, velocity, _TILT_GAIN_PER_S, _POSTURE_GAIN_PER_S)
         slowest, fastest = self._allowed(
             tool.angles,
@@ -90,7 +88,11 @@ class Controller:
         self.reach(np.array(list(corners)))
 
     def _allowed(
-        self, position: np.ndarray, low: np.ndarray, high: np.ndarray, speed: np.ndarray
+        self,
+        position: np.ndarray,
+        low: np.ndarray,
+        high: np.ndarray,
+        speed: np.ndarray | float = np.inf,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Least and greatest velocity. At a limit, or past it, only the way back is open."""
         return (

@@ -48,7 +48,7 @@ class Physics:
         # Newest first. Before the first action, the arm is still and the gripper open.
         history = self._config.randomization.delay_steps[1] + 1
         self._actions = np.tile([0.0, 0, 0, 0, -1], (history, self._count, 1))
-        return self._read()
+        return self.read()
 
     def step(self, action: np.ndarray) -> World:
         if np.shape(action) != (self._count, ACTION_SIZE) or not np.isfinite(action).all():
@@ -58,12 +58,24 @@ class Physics:
         self._actions = np.concatenate([np.clip(action, -1, 1)[None], self._actions[:-1]])
         due = self._actions[self._delay, np.arange(self._count)]
         target = self._controller.joint_velocity(self._tool, due[:, :4])
-        self._ctrl[:, _FINGERS] = np.where(due[:, 4:] > 0, -1, 1) * scene.GRIP_FORCE_N
         for _ in range(self._substeps):
             self._command = self._controller.ramp(self._command, target, self.model.opt.timestep)
-            self._ctrl[:, :_JOINTS] = self._gain * self._command
-            self.batch.step()
-        return self._read()
+            self.drive(self._command, due[:, 4:] > 0)
+        return self.read()
+
+    def drive(self, joint_velocity: np.ndarray, close: np.ndarray | bool) -> None:
+        """One physics step, for a caller that does its own control."""
+        self._ctrl[:, :_JOINTS] = self._gain * joint_velocity
+        self._ctrl[:, _FINGERS] = np.where(close, -scene.GRIP_FORCE_N, scene.GRIP_FORCE_N)
+        self.batch.step()
+
+    @property
+    def senses(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """What a real arm reports: joint angles and velocities, finger opening and wrist force."""
+        # The sensor also feels the gripper's weight, along its z axis, which points down.
+        force = self._sensors[:, :3] + self._gripper_weight_n * np.array([0, 0, 1])
+        opening = self._qpos[:, _FINGERS].sum(axis=1)
+        return self._qpos[:, :_JOINTS].copy(), self._qvel[:, :_JOINTS].copy(), opening, force
 
     @property
     def layout(self) -> np.ndarray:
@@ -74,7 +86,7 @@ class Physics:
         spread, model, objects = self._config.randomization, self.model, len(self._bodies)
         size = 1 + draws.within(spread.object_size, objects)
         mass = 1 + draws.within(spread.object_mass, objects)
-        friction = scene.FRICTION * (1 + draws.within(spread.friction, 1))
+        friction = self._config.cell.friction * (1 + draws.within(spread.friction, 1))
         self._gain = 1 + draws.within(spread.controller_gain, 1)
         self._delay = draws.integers(*spread.delay_steps)
         self._scale = np.ones((self._count, model.nbody))
@@ -112,23 +124,22 @@ class Physics:
         poses[..., 3], poses[..., 6] = np.cos(half_yaw), np.sin(half_yaw)
         return poses
 
-    def _read(self) -> World:
+    def read(self) -> World:
         count, objects = self._count, len(self._bodies)
-        self._tool = self._controller.locate(self._qpos[:, :_JOINTS].copy())
+        angles, velocities, opening, force = self.senses
+        self._tool = self._controller.locate(angles)
         poses = self._qpos[:, _OBJECTS].reshape(count, objects, 7).copy()
         rotation = Rotation.from_quat(poses[..., 3:].reshape(-1, 4), scalar_first=True)
         found = self._sensors[:, 3:] > 0
         touches = found[:, : 4 * objects].reshape(count, objects, 4)
         pairs = np.zeros((count, objects, objects), bool)
         pairs[(slice(None), *np.triu_indices(objects, 1))] = found[:, 4 * objects :]
-        # The sensor also feels the gripper's weight, along its z axis, which points down.
-        force = self._sensors[:, :3] + self._gripper_weight_n * np.array([0, 0, 1])
         return World(
             cell=self._config.cell,
             tool_position=self._tool.pose[:, :3],
             tool_yaw=self._tool.pose[:, 3],
-            tool_velocity=(self._tool.jacobian[:, :3] @ self._qvel[:, :_JOINTS, None])[..., 0],
-            opening=self._qpos[:, _FINGERS].sum(axis=1),
+            tool_velocity=(self._tool.jacobian[:, :3] @ velocities[..., None])[..., 0],
+            opening=opening,
             wrist_force=np.linalg.norm(force, axis=-1),
             last_action=self._actions[0],
             position=poses[..., :3],

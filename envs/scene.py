@@ -8,7 +8,7 @@ from xml.etree import ElementTree as xml
 import numpy as np
 
 from .arm import SAWYER, Frame
-from .cell import Cell
+from .cell import FINGERTIP_M, Cell
 from .config import EnvConfig
 from .engine import MjModel
 from .tasks import TASKS, Cube
@@ -16,7 +16,6 @@ from .tasks import TASKS, Cube
 FINGERS = ("left_finger", "right_finger")
 # Materials that take any colour and texture.
 SURROUNDINGS = ("floor", "sides")
-FRICTION = 0.7
 GRIP_FORCE_N = 20.0
 
 _COLOURS = {
@@ -31,7 +30,6 @@ _SIDE_WIDTH_M = 0.17
 _SERVO_GAINS = (150, 150, 100, 100, 60, 60, 5)
 _ROTOR_INERTIAS = (0.5, 0.5, 0.5, 0.5, 0.3, 0.3, 0.05)
 _FINGER_HALF_M = (0.011, 0.006, 0.035)
-_FINGERTIP_M = 0.016
 
 
 def substeps(config: EnvConfig) -> int:
@@ -40,6 +38,10 @@ def substeps(config: EnvConfig) -> int:
 
 
 def build_model(config: EnvConfig) -> MjModel:
+    return MjModel.from_xml_string(build_xml(config))
+
+
+def build_xml(config: EnvConfig) -> str:
     cell, cubes = config.cell, TASKS[config.task].objects
     root = xml.Element("mujoco")
     _add(root, "compiler", angle="radian")
@@ -48,7 +50,7 @@ def build_model(config: EnvConfig) -> MjModel:
     # With implicitfast the contact solver ignores the servos' damping, and grasps chatter loose.
     _add(root, "option", timestep=timestep, integrator="discrete", tolerance=1e-6)
     # Contacts this stiff keep a squeezed or pressed cube from sinking in visibly.
-    _add(_add(root, "default"), "geom", friction=FRICTION, solimp=(0.98, 0.995, 0.001))
+    _add(_add(root, "default"), "geom", friction=cell.friction, solimp=(0.98, 0.995, 0.001))
     assets = _add(root, "asset")
     for name, colour in (_COLOURS | {cube.name: cube.colour for cube in cubes}).items():
         _add(assets, "material", name=name, rgba=(*colour, 1))
@@ -61,7 +63,7 @@ def build_model(config: EnvConfig) -> MjModel:
         size, mass = (cell.cube_size_m / 2,) * 3, cell.cube_mass_kg
         _add(body, "geom", name=cube.name, type="box", size=size, mass=mass, material=cube.name)
     _add_sensors(_add(root, "sensor"), cubes)
-    return MjModel.from_xml_string(xml.tostring(root, encoding="unicode"))
+    return xml.tostring(root, encoding="unicode")
 
 
 def _add_basket(world: xml.Element, cell: Cell) -> None:
@@ -99,7 +101,7 @@ def _add_arm(parent: xml.Element, actuators: xml.Element) -> xml.Element:
 def _add_gripper(
     root: xml.Element, flange: xml.Element, actuators: xml.Element, cell: Cell
 ) -> None:
-    finger_z = cell.pinch_offset_m + _FINGERTIP_M - _FINGER_HALF_M[2]
+    finger_z = cell.pinch_offset_m + FINGERTIP_M - _FINGER_HALF_M[2]
     palm_z = finger_z - _FINGER_HALF_M[2] - 0.02
     travel = cell.gripper_stroke_m / 2
     _add(flange, "site", name="wrist")

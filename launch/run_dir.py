@@ -4,9 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-import filelock
-
 from ..core.errors import UserError
+from ..core.files import LOCK, exclusive
 
 CONFIG = "config.toml"
 METRICS = "metrics.csv"
@@ -16,30 +15,18 @@ CHECKPOINTS = "checkpoints"
 TENSORBOARD = "tensorboard"
 LOGS = "logs"
 
-_LOCK = ".lock"
-
 
 @contextlib.contextmanager
 def claim(run_dir: Path) -> Iterator[None]:
     """Holds a new or empty folder for one run."""
-    filled = UserError(f"{run_dir} already holds files. Choose another --run-dir, or remove it.")
-    lock = filelock.FileLock(run_dir / _LOCK, blocking=False)
-    try:
-        run_dir.mkdir(parents=True, exist_ok=True)
-        if _has_files(run_dir) and not (run_dir / _LOCK).exists():
-            raise filled
-        lock.acquire()
-    except filelock.Timeout:
-        raise UserError(f"{run_dir} is in use by another run. Choose another --run-dir.") from None
-    except OSError as error:
-        raise UserError(f"Cannot use {run_dir} as a run's folder: {error.strerror}.") from error
-    try:
-        if _has_files(run_dir):
-            raise filled
+    # Somebody else's folder is refused before even a lock file is put there.
+    if run_dir.is_dir() and not (run_dir / LOCK).exists():
+        _check_empty(run_dir)
+    with exclusive(run_dir):
+        _check_empty(run_dir)
         yield
-    finally:
-        lock.release()
 
 
-def _has_files(folder: Path) -> bool:
-    return any(path.name != _LOCK for path in folder.iterdir())
+def _check_empty(run_dir: Path) -> None:
+    if any(path.name != LOCK for path in run_dir.iterdir()):
+        raise UserError(f"{run_dir} already holds files. Choose another --run-dir, or remove it.")

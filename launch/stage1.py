@@ -131,5 +131,5 @@ class Stage1:
 
     def _save(self, learner: Learner, steps: int, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        for policy in learner.policies({"steps": steps, "seed": self.seed}):
+        for policy in learner.policies({"steps": steps, "settings": to_data(self._config)}):
             save_policy(policy, folder / FILE_NAMES[policy.description.kind])

@@ -1,7 +1,8 @@
 """Replay holds blocks: fixed-length stretches of one episode.
 
 A block is a dictionary of arrays whose leading axes are [blocks, time]. Row t holds an
-observation, the `action` taken there and the `reward` that followed. Two masks come with them:
+observation, the `action` taken there and, in simulation, the `reward` that followed. It has two
+masks:
 
 - `present`: the row has an observation. Rows past the episode's end do not.
 - `valid`: a transition may start here. A block overlaps the next by the return's n steps, and
@@ -30,11 +31,9 @@ class BlockWriter:
         self._length = BLOCK_STARTS + return_steps
         self._rows: list[Row] = []
 
-    def append(self, observation: Row, action: np.ndarray, reward: np.ndarray) -> list[Blocks]:
+    def append(self, observation: Row, **outcome: np.ndarray) -> list[Blocks]:
         """Takes one step of every episode, and returns the blocks that it completes."""
-        self._rows.append(
-            {**observation, "action": action.astype("f4"), "reward": reward.astype("f4")}
-        )
+        self._rows.append({**observation, **{k: v.astype("f4") for k, v in outcome.items()}})
         return [self._cut(BLOCK_STARTS)] if len(self._rows) == self._length else []
 
     def finish(self, observation: Row) -> list[Blocks]:

@@ -12,7 +12,7 @@ def episodes(length, return_steps):
     rewards = np.random.default_rng(length).random((length, 2))
     for time in range(length):
         observation = {"time": np.full(2, time), "episode": np.arange(2)}
-        blocks += writer.append(observation, np.full((2, 1), time), rewards[time])
+        blocks += writer.append(observation, action=np.full((2, 1), time), reward=rewards[time])
     blocks += writer.finish({"time": np.full(2, length), "episode": np.arange(2)})
     return {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}, rewards
 

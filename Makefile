@@ -1,0 +1,29 @@
+# `make train` and `make test` install what they need: uv, Python 3.10 and the packages.
+UV := $(if $(shell uv --version 2>/dev/null),uv,$(CURDIR)/.uv/bin/uv)
+# Tests compare with MuJoCo's OpenGL renderer and use network namespaces. The product needs neither.
+TEST_PACKAGES := libosmesa6 iproute2
+
+.PHONY: train test lint install test-packages
+
+train: install
+	.venv/bin/python launch/local_sim.py $(FLAGS)
+
+test: install test-packages
+	.venv/bin/pytest $(FLAGS)
+
+lint: install
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/pyright
+
+# pip runs outside this folder, where .python-version would send pyenv to a Python that it may lack.
+install:
+	@"$(UV)" --version >/dev/null 2>&1 || (cd / && python3 -m pip install --quiet --target "$(CURDIR)/.uv" uv)
+	"$(UV)" sync --quiet
+
+test-packages:
+	@if ! command -v apt-get >/dev/null; then echo "The tests need these Debian packages, or their like: $(TEST_PACKAGES)"; \
+	elif [ "$$(dpkg-query -W -f '$${db:Status-Status}\n' $(TEST_PACKAGES) 2>&1 | sort -u)" != installed ]; then \
+		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+		$$sudo apt-get update -qq && $$sudo apt-get install -y -qq --no-install-recommends $(TEST_PACKAGES); \
+	fi

@@ -71,21 +71,21 @@ class AgentConfig:
     """The vision agent's critic sees the state, not the images."""
     cloning_weight: float = 1.0
     """The vision agent's behaviour cloning of the state agent."""
-    vision_mpo_weight: float = 0.02
+    vision_mpo_weight: float = 0.1
     """The vision agent's MPO."""
-    position_weight: float = 4.0
+    position_weight: float = 6.0
     """The vision agent's auxiliary loss on where the objects are."""
     demonstrations: int = 256
     """Scripted episodes, kept in their own table."""
     demonstration_share: float = 0.25
     """Their share of each batch."""
-    demonstration_weight: float = 10.0
+    demonstration_weight: float = 15.0
     """The state agent's behaviour cloning of them."""
     state_batch: int = 128
     """Transitions in an update of the state agent."""
     vision_batch: int = 64
     """Transitions in an update of the vision agent."""
-    vision_mpo_batch: int = 16
+    vision_mpo_batch: int = 32
     """How many of those its MPO uses."""
     state_updates: int = 12
     """Updates of the state agent in each round."""
@@ -93,7 +93,7 @@ class AgentConfig:
     """Updates of the vision agent in each round."""
     state_learning_rate: float = 0.001
     """Peak rate. It falls to nearly nothing by the end of the run."""
-    vision_learning_rate: float = 0.0015
+    vision_learning_rate: float = 0.0025
     """The same for the vision agent."""
     replay_ratio: float = 7.0
     """Transitions sampled from replay for each step that actors take."""

@@ -22,9 +22,8 @@ def check_range(config: object, low: float, high: float, *names: str) -> None:
     """Refuses any of the named fields that is set and outside [low, high], or not a number."""
     for name in names:
         value = getattr(config, name)
-        for number in value if isinstance(value, tuple) else (value,):
-            if number is not None and not low <= number <= high:
-                raise UserError(f"{name} is {value}; it must be from {low:,} to {high:,}.")
+        if not all(low <= number <= high for number in _numbers(value)):
+            raise UserError(f"{name} is {value}; it must be from {low:,} to {high:,}.")
 
 
 def to_data(config: Any) -> dict[str, Any]:
@@ -69,6 +68,14 @@ def to_toml(config: Any) -> str:
         return {name: value for name, value in fields if value is not None}
 
     return tomli_w.dumps(dataclasses.asdict(config, dict_factory=table))
+
+
+def _numbers(value: Any) -> Iterator[float]:
+    if isinstance(value, tuple | list):
+        for item in value:
+            yield from _numbers(item)
+    elif value is not None:
+        yield value
 
 
 def _merge(base: Any, given: Any, prefix: str, all_keys: list[str]) -> Any:

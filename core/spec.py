@@ -53,6 +53,12 @@ class Spec:
     def dtypes(self) -> dict[str, type[np.uint8] | type[np.float32]]:
         return {key: np.uint8 if key == "pixels" else np.float32 for key in self.shapes}
 
+    def differences(self, other: "Spec") -> list[str]:
+        """The fields that differ, of those that bear on a robot's episodes."""
+        simulated = ("object_count", "state_size", "visible_state_size")
+        names = (field.name for field in dataclasses.fields(self) if field.name not in simulated)
+        return [name for name in names if getattr(self, name) != getattr(other, name)]
+
 
 class Policy(Protocol):
     """Maps one observation to an action, or a batch of observations to a batch of actions."""

@@ -29,3 +29,25 @@ def rotation_matrices(quaternions: np.ndarray) -> np.ndarray:
     """[..., 4] to [..., 3, 3]."""
     flat = Rotation.from_quat(quaternions.reshape(-1, 4), scalar_first=True)
     return flat.as_matrix().reshape(*quaternions.shape[:-1], 3, 3)
+
+
+def rays(cameras: Sequence[Camera], points: np.ndarray) -> np.ndarray:
+    """Image points [C, ..., 2], from -1 to 1 rightwards and down, to directions [C, ..., 3]."""
+    half_views = np.tan(np.radians([camera.fov_deg for camera in cameras]) / 2)
+    flat = points.reshape(len(cameras), -1, 2) * half_views[:, None, None]
+    local = np.concatenate([flat, np.ones_like(flat[..., :1])], axis=-1)
+    turned_to_base = local @ rotation_matrices(nominal_poses(cameras)[:, 3:]).swapaxes(-1, -2)
+    return turned_to_base.reshape(*points.shape[:-1], 3)
+
+
+def pixel_points(side: int) -> np.ndarray:
+    """The image points [H, W, 2] of the pixels' centres."""
+    centres = (2 * np.arange(side) + 1) / side - 1
+    return np.stack(np.meshgrid(centres, centres), axis=-1)
+
+
+def nearest_point(origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """The point [3] with the least squared distance to lines [N, 3] that are not all parallel."""
+    units = directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    across = np.eye(3) - units[:, :, None] * units[:, None]
+    return np.linalg.solve(across.sum(axis=0), (across @ origins[..., None]).sum(axis=0))[:, 0]

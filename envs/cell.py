@@ -3,6 +3,8 @@
 import dataclasses
 import math
 
+import numpy as np
+
 from ..core.errors import UserError
 from ..core.settings import check_range
 
@@ -111,3 +113,37 @@ class Cell:
     @property
     def floor_z_m(self) -> float:
         return self.floor_centre_m[2]
+
+
+# How far a cell may be from the one that a policy was trained for. Default randomization covers
+# the first six. Anything else must agree to a thousandth.
+_TOLERANCES = {
+    "position_m": 0.015,
+    "target_m": 0.015,
+    "fov_deg": 2.0,
+    "cube_size_m": 0.0025,
+    "cube_mass_kg": 0.025,
+    "friction": 0.2,
+    "slope_deg": 2.0,
+    "gripper_close_s": 0.25,
+}
+
+
+def differences(trained: Cell | Camera, actual: Cell | Camera) -> list[str]:
+    """The ways in which `actual` is outside what a policy for `trained` has met."""
+    found = []
+    for field in dataclasses.fields(trained):
+        name, expected, value = (
+            field.name,
+            getattr(trained, field.name),
+            getattr(actual, field.name),
+        )
+        if name != "cameras":
+            if np.abs(np.subtract(expected, value)).max() > _TOLERANCES.get(name, 1e-3) + 1e-9:
+                found.append(f"{name} is {value}, not {expected}")
+        elif len(expected) != len(value):
+            found.append(f"there are {len(value)} cameras, not {len(expected)}")
+        else:
+            for index, pair in enumerate(zip(expected, value, strict=True)):
+                found += [f"camera {index}'s {text}" for text in differences(*pair)]
+    return found

@@ -24,6 +24,7 @@ class Tool(NamedTuple):
     angles: np.ndarray  # [N, J]
     pose: np.ndarray  # [N, 4]: the pinch point's x, y, z, then yaw
     tilt: np.ndarray  # [N, 2]: the turn about x and y that would point it straight down
+    downness: np.ndarray  # [N]: the cosine of its angle from straight down
     jacobian: np.ndarray  # [N, 6, J]
 
 
@@ -45,7 +46,9 @@ class Controller:
         frame, jacobian = self._kinematics(angles)
         yaw = np.arctan2(frame[:, 1, 0], frame[:, 0, 0])
         tilt = np.column_stack([-frame[:, 1, 2], frame[:, 0, 2]])
-        return Tool(angles, np.column_stack([frame[:, :3, 3], yaw]), tilt, jacobian)
+        return Tool(
+            angles, np.column_stack([frame[:, :3, 3], yaw]), tilt, -frame[:, 2, 2], jacobian
+        )
 
     def joint_velocity(self, tool: Tool, action: np.ndarray) -> np.ndarray:
         """The joint velocities [N, J] for x, y, z and yaw actions [N, 4]. 1 is the cell's speed."""

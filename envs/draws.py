@@ -14,6 +14,7 @@ class Stream(enum.IntEnum):
     DEMONSTRATION = 2
     MONITORING = 3
     INTERACTIVE = 4
+    COLLECTION = 5
 
 
 class Draws:

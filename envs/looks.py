@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import cameras, raycast
+from .cell import Cell
 from .config import EnvConfig, Randomization
 from .draws import Draws
 from .engine import MjModel
@@ -13,6 +14,7 @@ from .tasks import TASKS
 
 _AMBIENT, _DIRECT = 0.55, 0.5
 _BACKDROP_COLOUR = (0.3, 0.3, 0.3)
+_PLAIN_SUN = (0.36, -0.26, 0.896)
 _WAVELENGTHS_M = (0.015, 1.0)
 
 
@@ -53,7 +55,7 @@ def draw_looks(config: EnvConfig, model: MjModel, draws: Draws) -> Look:
 
 def _draw_surfaces(config: EnvConfig, model: MjModel, draws: Draws) -> np.ndarray:
     spread = config.randomization
-    plain = np.vstack([model.mat_rgba[:, :3], _BACKDROP_COLOUR])
+    plain = plain_colours(model)
     surfaces = np.zeros((draws.count, len(plain), raycast.SURFACE_SIZE), np.float32)
     surfaces[..., raycast.COLOUR] = (plain + draws.within(spread.colour, *plain.shape)).clip(0, 1)
     around = [model.material(name).id for name in SURROUNDINGS] + [model.nmat]
@@ -83,3 +85,25 @@ def _draw_textures(spread: Randomization, plain: np.ndarray, draws: Draws) -> np
     # Cubing leaves most weights small and a few large, which gives both soft and sharp patterns.
     surfaces[..., raycast.MIX] = draws.within(1.6, count, 3) ** 3
     return surfaces
+
+
+def plain_look(cell: Cell, colours: np.ndarray, count: int = 1) -> Look:
+    """The nominal cameras and light, with one plain colour for each material and the backdrop."""
+    poses = cameras.nominal_poses(cell.cameras)
+    surfaces = np.zeros((len(colours), raycast.SURFACE_SIZE), np.float32)
+    surfaces[:, raycast.COLOUR] = surfaces[:, raycast.SECOND_COLOUR] = colours
+    one = Look(
+        camera_pose=poses,
+        reported_pose=poses.astype(np.float32),
+        fov_deg=np.array([camera.fov_deg for camera in cell.cameras]),
+        sun=_DIRECT * np.array(_PLAIN_SUN),
+        ambient=np.array(_AMBIENT),
+        surfaces=surfaces,
+        noise_level=np.array(0.0),
+        noise_seed=np.zeros(len(poses), np.int64),
+    )
+    return Look(*(np.repeat(part[None], count, axis=0) for part in one))
+
+
+def plain_colours(model: MjModel) -> np.ndarray:
+    return np.vstack([model.mat_rgba[:, :3], _BACKDROP_COLOUR])

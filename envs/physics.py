@@ -9,7 +9,7 @@ from .arm import SAWYER
 from .config import EnvConfig
 from .controller import Controller
 from .draws import Draws
-from .engine import Batch, mjtStage
+from .engine import Batch, mujoco
 from .tasks import TASKS
 from .world import World
 
@@ -39,7 +39,7 @@ class Physics:
 
     def reset(self, draws: Draws) -> World:
         self._randomize(draws)
-        self.batch.reset(stage=mjtStage.mjSTAGE_NONE)
+        self.batch.reset(stage=mujoco.mjtStage.mjSTAGE_NONE)
         self._qpos[:, :_JOINTS] = self._controller.reach(self._draw_tool_pose(draws))
         self._qpos[:, _FINGERS] = self._config.cell.gripper_stroke_m / 2
         self._qpos[:, _OBJECTS] = self._draw_object_poses(draws).reshape(self._count, -1)

@@ -41,9 +41,10 @@ class Stage1:
         self._filled = sorted({config.agent.table(role) for role in config.agent.roles})
 
     def tables(self) -> list[Table]:
-        agent, actors = self._config.agent, self._config.actors
+        agent = self._config.agent
+        burst = max(map(self._config.actors.simulations, agent.roles))
         example = example_blocks(self._config, self._return_steps)
-        capacity = max(math.ceil(agent.replay_steps / self._block_steps), actors.simulations)
+        capacity = max(math.ceil(agent.replay_steps / self._block_steps), burst)
         ratio = agent.replay_ratio * self._block_steps / TRANSITIONS_PER_BLOCK
         drawn = blocks_per_round(agent)
         tables = [
@@ -54,7 +55,7 @@ class Stage1:
                 capacity,
                 _MIN_REPLAY_BLOCKS,
                 ratio,
-                actors.simulations * ratio + drawn[name],
+                burst * ratio + drawn[name],
             )
             for name in self._filled
         ]
@@ -73,7 +74,7 @@ class Stage1:
 
     def actor(self, index: int, replay: Replay, weights: Weights) -> Actor:
         role = self._config.actor_roles()[index]
-        simulation = Simulation(self._training_env, self._config.actors.simulations)
+        simulation = Simulation(self._training_env, self._config.actors.simulations(role))
         policy, table = NeuralPolicy(self._describe(role), None), self._config.agent.table(role)
         return Actor(
             simulation, policy, self._return_steps, table, replay, weights, (index, self.seed)

@@ -11,7 +11,7 @@ from ..core.settings import check_range
 from ..envs.config import EnvConfig
 
 # For each task: the steps that a default run takes, and the minutes that it may never exceed.
-DEFAULT_BUDGETS = {"stack": (800_000, 14.0), "lift": (250_000, 4.5)}
+DEFAULT_BUDGETS = {"stack": (600_000, 14.0), "lift": (180_000, 4.5)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,15 +22,20 @@ class ActorsConfig:
     """Actors that run the state agent. By default, one for every eight cores."""
     vision: int | None = None
     """Actors that run the vision agent. By default, one for every four cores."""
-    simulations: int = 32
-    """Simulations that each actor steps together."""
+    state_simulations: int = 16
+    """Simulations that each state actor steps together."""
+    vision_simulations: int = 48
+    """The same for a vision actor. More of them let the vision agent meet its own mistakes."""
     episode_steps: int = 120
     """Training episodes are cut at this length, since little happens after the task is done."""
 
     def __post_init__(self) -> None:
         check_range(self, 0, 256, "state", "vision")
-        check_range(self, 1, 1024, "simulations")
+        check_range(self, 1, 1024, "state_simulations", "vision_simulations")
         check_range(self, 1, 10_000, "episode_steps")
+
+    def simulations(self, role: Role) -> int:
+        return self.state_simulations if role == "state" else self.vision_simulations
 
 
 @dataclasses.dataclass(frozen=True)

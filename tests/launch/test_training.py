@@ -25,7 +25,7 @@ evaluation = {every_steps = 20000, episodes = 8, final_episodes = 40}
 TINY = """
 steps = 6000
 episode_steps = 40
-actors.simulations = 8
+actors = {state_simulations = 8, vision_simulations = 8}
 evaluation.final_episodes = 2
 [agent]
 demonstrations = 4

@@ -1,7 +1,7 @@
 # `make train` and `make test` install what they need: uv, Python 3.10 and the packages.
 UV := $(if $(shell uv --version 2>/dev/null),uv,$(CURDIR)/.uv/bin/uv)
-# Tests compare with MuJoCo's OpenGL renderer and use network namespaces. The product needs neither.
-TEST_PACKAGES := libosmesa6 iproute2
+# Tests compare with MuJoCo's OpenGL renderer, make network namespaces and run a fake Sawyer on rospy.
+TEST_PACKAGES := libosmesa6 iproute2 python3-rospy python3-rosmaster python3-genpy python3-sensor-msgs
 
 .PHONY: train test lint install test-packages
 

@@ -46,7 +46,10 @@ def measure(task: str, seed: str) -> dict:
         "vision": strict_success(run / "policy.safetensors"),
         "teacher": strict_success(run / "teacher.safetensors"),
     }
-    for policy in [*sorted(run.glob("checkpoints/*/policy.safetensors")), run / "policy.safetensors"]:
+    for policy in [
+        *sorted(run.glob("checkpoints/*/policy.safetensors")),
+        run / "policy.safetensors",
+    ]:
         if strict_success(policy)["strict"] >= TARGETS[task]:
             return row | {"time_to_target_s": round(policy.stat().st_mtime - started)}
     return row

@@ -1,7 +1,7 @@
 """The settings of a simulated environment. The defaults are the benchmark's."""
 
 import dataclasses
-from typing import Literal
+from typing import Any, Literal
 
 from ..core.errors import UserError, unknown_name
 from ..core.settings import check_range
@@ -77,10 +77,9 @@ class Randomization:
             raise UserError(f"delay_steps is {self.delay_steps}; give the least delay first.")
 
 
-NO_RANDOMIZATION = Randomization(
-    **dict.fromkeys((field.name for field in dataclasses.fields(Randomization)), 0)
-    | {"delay_steps": (0, 0)}
-)
+_ZEROS: dict[str, Any] = {field.name: 0 for field in dataclasses.fields(Randomization)}
+_ZEROS["delay_steps"] = (0, 0)
+NO_RANDOMIZATION = Randomization(**_ZEROS)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """The names that we use from MuJoCo, which ships no type stubs for its compiled modules."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import mujoco as _mujoco
-from mujoco import MjModel  # pyright: ignore[reportAttributeAccessIssue]
 from mujoco.batch import Batch
 
 mujoco: Any = _mujoco
+MjModel: TypeAlias = Any
 
 __all__ = ["Batch", "MjModel", "mujoco"]

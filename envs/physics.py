@@ -10,14 +10,13 @@ from .config import EnvConfig
 from .controller import Controller
 from .draws import Draws
 from .engine import Batch, mujoco
+from .starts import draw_places, draw_tool_pose
 from .tasks import TASKS
 from .world import World
 
 _JOINTS = len(SAWYER.joints)
 _FINGERS = slice(_JOINTS, _JOINTS + 2)
 _OBJECTS = slice(_JOINTS + 2, None)
-# At the tightest spacing allowed, one layout in nine is valid.
-_LAYOUT_TRIES = 256
 
 
 class Physics:
@@ -40,7 +39,7 @@ class Physics:
     def reset(self, draws: Draws) -> World:
         self._randomize(draws)
         self.batch.reset(stage=mujoco.mjtStage.mjSTAGE_NONE)
-        self._qpos[:, :_JOINTS] = self._controller.reach(self._draw_tool_pose(draws))
+        self._qpos[:, :_JOINTS] = self._controller.reach(draw_tool_pose(self._config, draws))
         self._qpos[:, _FINGERS] = self._config.cell.gripper_stroke_m / 2
         self._qpos[:, _OBJECTS] = self._draw_object_poses(draws).reshape(self._count, -1)
         self.batch.forward()
@@ -68,6 +67,12 @@ class Physics:
         self._ctrl[:, :_JOINTS] = self._gain * joint_velocity
         self._ctrl[:, _FINGERS] = np.where(close, -scene.GRIP_FORCE_N, scene.GRIP_FORCE_N)
         self.batch.step()
+
+    def pose_arm_alone(self, angles: np.ndarray, opening_m: float) -> None:
+        """For drawing: sets the joints, and puts the objects out of sight beneath the floor."""
+        self._qpos[:, :_JOINTS], self._qpos[:, _FINGERS] = angles, opening_m / 2
+        self._qpos[:, _OBJECTS][:, 2::7] = -10
+        self.batch.forward(stage=mujoco.mjtStage.mjSTAGE_POS)
 
     @property
     def senses(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -104,23 +109,12 @@ class Physics:
         self.batch.expand("geom_friction")[..., 0] = friction
         self.batch.set_const()
 
-    def _draw_tool_pose(self, draws: Draws) -> np.ndarray:
-        cell, starts = self._config.cell, self._config.starts
-        yaw = np.radians(min(starts.tool_yaw_deg, cell.yaw_limit_deg))
-        low = np.array([*cell.workspace_low_m, -yaw])
-        low[2] = max(low[2], cell.floor_z_m + starts.tool_clearance_m)
-        return draws.uniform(low, np.array([*cell.workspace_high_m, yaw]), 4)
-
     def _draw_object_poses(self, draws: Draws) -> np.ndarray:
-        starts, objects = self._config.starts, len(self._bodies)
-        tries = draws.within(starts.object_range_m, _LAYOUT_TRIES, objects, 2)
-        first, second = np.triu_indices(objects, 1)
-        apart = np.linalg.norm(tries[:, :, first] - tries[:, :, second], axis=-1)
-        chosen = (apart >= starts.object_spacing_m).all(axis=-1).argmax(axis=1)
+        objects = len(self._bodies)
+        places = draw_places(self._config, draws)
         half_yaw = draws.within(np.pi / 2, objects)
         poses = np.zeros((self._count, objects, 7))
-        poses[..., :2], poses[..., 2] = tries[np.arange(self._count), chosen], self._half_size
-        poses[..., :3] += self._config.cell.floor_centre_m
+        poses[..., :2], poses[..., 2] = places, self._config.cell.floor_z_m + self._half_size
         poses[..., 3], poses[..., 6] = np.cos(half_yaw), np.sin(half_yaw)
         return poses
 

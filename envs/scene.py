@@ -10,7 +10,7 @@ import numpy as np
 from .arm import SAWYER, Frame
 from .cell import FINGERTIP_M, Cell
 from .config import EnvConfig
-from .engine import MjModel
+from .engine import MjModel, mujoco
 from .tasks import TASKS, Cube
 
 FINGERS = ("left_finger", "right_finger")
@@ -38,7 +38,7 @@ def substeps(config: EnvConfig) -> int:
 
 
 def build_model(config: EnvConfig) -> MjModel:
-    return MjModel.from_xml_string(build_xml(config))
+    return mujoco.MjModel.from_xml_string(build_xml(config))
 
 
 def build_xml(config: EnvConfig) -> str:

@@ -12,7 +12,9 @@ from ..core.errors import RunError, UserError, unknown_name
 COMMANDS = {
     "train": "Learn a task from pixels in simulation",
     "evaluate": "Score a policy, and film it",
-    "doctor": "Check the installation",
+    "collect": "Record a robot's episodes, and stream them to a run",
+    "data": "Describe a folder of episodes",
+    "doctor": "Check the installation or a robot",
     "bench": "Measure this machine's speed",
 }
 
@@ -32,7 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def run_command(name: str, arguments: Sequence[str] | None = None) -> None:
     # Our matrices are too small for BLAS threads, which would spin on cores that have other work.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, _unwind)
     try:
         if name not in COMMANDS:
             raise unknown_name("command", name, COMMANDS)
@@ -43,7 +46,17 @@ def run_command(name: str, arguments: Sequence[str] | None = None) -> None:
     except (RunError, OSError) as error:
         _exit(1, f"failed: {error}")
     except KeyboardInterrupt:
-        _exit(130, "Interrupted.")
+        _exit(130, "Interrupted by SIGINT (Ctrl-C).")
+    except _Signalled as ending:
+        _exit(128 + ending.args[0], f"Ended by {ending.args[0].name}.")
+
+
+class _Signalled(BaseException):
+    """Unwinds as Ctrl-C does, so that arms stop and nodes end."""
+
+
+def _unwind(number: int, _: object) -> None:
+    raise _Signalled(signal.Signals(number))
 
 
 def _exit(status: int, message: str) -> None:

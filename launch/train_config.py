@@ -1,7 +1,6 @@
 """The settings of a training run."""
 
 import dataclasses
-import importlib.util
 from typing import Literal
 
 from ..agents.config import AgentConfig, Role
@@ -9,6 +8,8 @@ from ..core.errors import UserError
 from ..core.machine import core_count
 from ..core.settings import check_range
 from ..envs.config import EnvConfig
+from ..robot.config import RealConfig, RobotConfig
+from .runtimes import distributed
 
 # For each task: the steps that a default run takes, and the minutes that it may never exceed.
 DEFAULT_BUDGETS = {"stack": (600_000, 14.0), "lift": (180_000, 4.5)}
@@ -86,9 +87,17 @@ class TrainConfig(EnvConfig):
         """One entry for each actor."""
         return [role for role in self.agent.roles for _ in range(self._actor_count(role))]
 
+    def centred_on(self, robot: RobotConfig) -> "TrainConfig":
+        """For that cell as described. How a stand-in differs, its delay included, stays hidden."""
+        randomization = self.randomization
+        if isinstance(robot, RealConfig):
+            delays = (max(robot.delay_steps - 1, 0), robot.delay_steps + 1)
+            randomization = dataclasses.replace(randomization, delay_steps=delays)
+        return dataclasses.replace(self, cell=robot.cell, randomization=randomization)
+
     def resolved(self) -> "TrainConfig":
         """With every choice that was left to the machine or the task filled in."""
-        installed = importlib.util.find_spec("launchpad") is not None
+        installed = distributed.is_installed()
         if self.runtime == "launchpad" and not installed:
             raise UserError(
                 "The launchpad runtime needs Python 3.10 on x86-64 Linux, the only platform that"

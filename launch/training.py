@@ -18,7 +18,7 @@ from ..reports.page import Report, write_report
 from ..reports.progress import ProgressDisplay
 from ..reports.scores import Score, score
 from . import run_dir as files
-from .filming import save_video
+from .evaluating import save_video
 from .runtimes import distributed, single
 from .runtimes.job import Job, Record
 from .stage1 import Stage1

@@ -23,10 +23,14 @@ _INFO_TIMEOUT_S = 60
 _ITEMS_IN_FLIGHT = 32
 
 
-def serve(tables: Iterable[Table], weight_names: Iterable[str]) -> reverb.Server:
-    """Starts a server on a free port, which only this host can reach."""
+def serve(
+    tables: Iterable[Table], weight_names: Iterable[str], port: int | None = None
+) -> reverb.Server:
+    """Starts a server on `port` or a free one, which only this host can reach."""
     records = reverb.Table.queue(_RECORDS, _MAX_RECORDS)
-    server = reverb.Server([*map(_block_table, tables), *map(_newest_table, weight_names), records])
+    server = reverb.Server(
+        [*map(_block_table, tables), *map(_newest_table, weight_names), records], port
+    )
     # Reverb has no authentication and no bind option.
     confine_to_loopback(server.port)
     return server
@@ -56,8 +60,7 @@ class ReverbReplay:
         return next(self._samplers[table, count]).data
 
     def inserted(self, table: str) -> int:
-        info = self._client.server_info(timeout=_INFO_TIMEOUT_S)[table]
-        return info.rate_limiter_info.insert_stats.completed
+        return _inserted(self._client, table)
 
 
 class ReverbWeights:
@@ -74,6 +77,9 @@ class ReverbWeights:
     def latest(self, name: str) -> Snapshot:
         version, content = _take(self._client, _weights_table(name))
         return Snapshot(int(version), safetensors.numpy.load(content.tobytes()))
+
+    def published(self, name: str) -> int:
+        return _inserted(self._client, _weights_table(name))
 
 
 class ReverbRecords:
@@ -109,6 +115,11 @@ def _newest_table(name: str) -> reverb.Table:
 
 def _weights_table(name: str) -> str:
     return f"weights/{name}"
+
+
+def _inserted(client: reverb.Client, table: str) -> int:
+    info = client.server_info(timeout=_INFO_TIMEOUT_S).get(table)
+    return info.rate_limiter_info.insert_stats.completed if info else 0
 
 
 def _take(client: reverb.Client, table: str) -> list[np.ndarray]:

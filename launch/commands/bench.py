@@ -8,6 +8,7 @@ import sys
 import tyro
 
 from ...core.settings import check_range
+from . import Flag
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Arguments:
     """Least time spent on each figure."""
     simulations: int = 64
     """Simulations stepped together."""
-    json: tyro.conf.FlagCreatePairsOff[bool] = False
+    json: Flag = False
     """Print one JSON object."""
 
     def __post_init__(self) -> None:

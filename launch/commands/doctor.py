@@ -1,21 +1,53 @@
-"""Check that everything sim2arm needs is installed and works."""
+"""Check that everything sim2arm needs is installed and works, or check a robot."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
 import tyro
 
 from ...core.errors import RunError
+from ...robot.config import Motion, load_robot_config
+from . import Flag
+
+
+@dataclasses.dataclass(frozen=True)
+class Arguments:
+    robot: str | None = None
+    """Check this cell in place of the installation. The arm does not move without --move."""
+    picture: Path = Path("doctor.png")
+    """Where to draw each camera beside the simulator's view of the same joint angles."""
+    move: Flag = False
+    """Also check the driver in motion: 3 cm moves, the gripper, and the robot's own timeout."""
+    yes: Flag = False
+    """Do not ask before a real arm's first motion."""
 
 
 def main(argv: list[str]) -> None:
-    tyro.cli(lambda: None, args=argv, prog="sim2arm doctor", description=__doc__)
+    arguments = tyro.cli(Arguments, args=argv, prog="sim2arm doctor", description=__doc__)
+    if arguments.robot:
+        robot = load_robot_config(arguments.robot)
 
-    from ..checks import INSTALLATION
+        from ..robot_checks import robot_checks
 
+        motion = Motion(dry_run=not arguments.move, yes=arguments.yes)
+        with robot_checks(robot, motion, arguments.picture) as checks:
+            _run(checks, stop_at_failure=True)
+    else:
+        from ..checks import INSTALLATION
+
+        _run(INSTALLATION, stop_at_failure=False)
+
+
+def _run(checks: Mapping[str, Callable[[], str]], stop_at_failure: bool) -> None:
     failed = []
-    for name, check in INSTALLATION.items():
+    for name, check in checks.items():
         try:
             print(f"ok    {name}: {check()}", flush=True)
         except Exception as error:
             print(f"FAIL  {name}: {error}", flush=True)
             failed.append(name)
+            if stop_at_failure:
+                break
     if failed:
         raise RunError(f"These checks did not pass: {', '.join(failed)}.")

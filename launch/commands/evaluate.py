@@ -1,4 +1,4 @@
-"""Score a policy in simulation, on episodes that no training uses."""
+"""Score a policy in simulation or on a robot, on episodes that no training uses."""
 
 import dataclasses
 import json
@@ -7,10 +7,9 @@ from pathlib import Path
 
 import tyro
 
-from ...core.machine import core_count
-from ...core.settings import check_range, from_data
-from ...core.spec import Policy
-from ...envs.config import EnvConfig
+from ...core.settings import check_range
+from ...robot.config import Motion, load_robot_config
+from . import Flag
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,9 +22,15 @@ class Arguments:
     """How many to run."""
     seed: int = 0
     """Chooses the episodes."""
+    robot: str | None = None
+    """A cell file or stand-in:NAME. By default, the training simulator."""
+    slow: Flag = False
+    """Move the robot at a quarter of the speed."""
+    yes: Flag = False
+    """Do not ask before a real arm's first motion."""
     video: Path | None = None
     """Film the first four episodes to this .mp4, .mov, .mkv or .gif file."""
-    json: tyro.conf.FlagCreatePairsOff[bool] = False
+    json: Flag = False
     """Print one JSON object."""
 
     def __post_init__(self) -> None:
@@ -39,30 +44,20 @@ def main(argv: list[str]) -> None:
         argv.insert(argv.index("--video") + 1, "video.mp4")
     arguments = tyro.cli(Arguments, args=argv, prog="sim2arm evaluate", description=__doc__)
 
-    from ...envs import rollout
     from ...reports.media import check_video_path
     from ...reports.scores import score
-    from ..filming import save_video
+    from .. import evaluating
 
     if arguments.video:
         check_video_path(arguments.video)
-    policy, env = _load(arguments)
-    episodes, seed = arguments.episodes, arguments.seed
-    result = score(rollout.evaluate(env, policy, episodes, seed, threads=core_count()))
-    print(json.dumps(dataclasses.asdict(result)) if arguments.json else f"{env.task}: {result}")
+    trial = evaluating.Trial(
+        arguments.policy, arguments.task, arguments.episodes, arguments.seed, arguments.video
+    )
+    if arguments.robot:
+        motion = Motion(slow=arguments.slow, yes=arguments.yes)
+        outcomes = evaluating.on_robot(trial, load_robot_config(arguments.robot), motion)
+    else:
+        outcomes = evaluating.in_simulation(trial)
+    print(json.dumps(dataclasses.asdict(score(outcomes))) if arguments.json else score(outcomes))
     if arguments.video:
-        arguments.video.parent.mkdir(parents=True, exist_ok=True)
-        save_video(arguments.video, env, policy, episodes, seed)
         print(f"Video: {arguments.video}", file=sys.stderr)
-
-
-def _load(arguments: Arguments) -> tuple[Policy, EnvConfig]:
-    """The policy, and the cell that it was trained for, with the benchmark's randomization."""
-    from ...agents import load_policy
-    from ...envs.rollout import ScriptedExpert
-
-    if arguments.policy == "expert":
-        return ScriptedExpert(), EnvConfig(task=arguments.task or EnvConfig.task)
-    policy = load_policy(arguments.policy)
-    settings = {"task": arguments.task or policy.description.task, "cell": policy.description.cell}
-    return policy, from_data(EnvConfig(), settings)

@@ -10,6 +10,7 @@ from typing import Annotated
 import tyro
 
 from ...core.settings import read_toml
+from ...robot.config import load_robot_config
 from .. import run_dir as files
 from ..train_config import TrainConfig
 
@@ -21,6 +22,8 @@ class Arguments:
     """A new or empty folder. By default, runs/TASK-DATE-TIME."""
     config: Path | None = None
     """A TOML file of settings, such as an earlier run's config.toml. Flags override it."""
+    robot: str | None = None
+    """Train for this cell: a cell file or stand-in:NAME. It overrides the file's cell and delay."""
 
 
 def main(argv: list[str]) -> None:
@@ -50,10 +53,13 @@ def _defaults(argv: list[str]) -> TrainConfig:
     """The file is read first, so that flags are laid over it."""
     parser = argparse.ArgumentParser("sim2arm train", add_help=False, allow_abbrev=False)
     parser.add_argument("--config", type=Path)
+    parser.add_argument("--robot")
     parser.add_argument("--steps")
     parser.add_argument("--minutes")
     known, _ = parser.parse_known_args(argv)
     defaults = read_toml(TrainConfig(), known.config) if known.config else TrainConfig()
+    if known.robot:
+        defaults = defaults.centred_on(load_robot_config(known.robot))
     # A budget given by flag replaces the file's whole budget.
     replaced = known.steps or known.minutes
     return dataclasses.replace(defaults, steps=None, minutes=None) if replaced else defaults

@@ -5,6 +5,7 @@ leaves this one free of TensorFlow and able to end every node at once.
 """
 
 import contextlib
+import importlib.util
 import json
 import os
 import signal
@@ -13,7 +14,9 @@ import sys
 import sysconfig
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -39,15 +42,33 @@ def environment() -> dict[str, str]:
     }
 
 
+def is_installed() -> bool:
+    return importlib.util.find_spec("launchpad") is not None
+
+
 def run(job: Job, log: Log) -> None:
-    run_dir = job.run_dir.resolve()
-    logs = run_dir / LOGS
+    run_dir, job_class = job.run_dir.resolve(), f"{type(job).__module__}:{type(job).__name__}"
+    arguments = [job_class, str(run_dir), str(job.started)]
+    with launch("nodes:plan", arguments, run_dir / LOGS) as answers:
+        for answer in answers:
+            if "done" in answer:
+                return
+            log(answer["record"])
+
+
+@contextlib.contextmanager
+def launch(
+    planner: str, arguments: Sequence[str], logs: Path, niceness: int = 0
+) -> Iterator[Iterator[Any]]:
+    """Runs the `Plan` that a function in this package makes, until the block ends.
+
+    Yields the plan's answers, and raises from there if a node dies.
+    """
     logs.mkdir(exist_ok=True)
-    job_class = f"{type(job).__module__}:{type(job).__name__}"
-    command = [sys.executable, "-m", f"{__package__}.program"]
+    command = ["nice", "-n", str(niceness), sys.executable, "-m", f"{__package__}.program"]
     with tempfile.TemporaryDirectory() as scratch, (logs / "launcher").open("w") as errors:
         launcher = subprocess.Popen(
-            [*command, job_class, run_dir, str(job.started), scratch],
+            [*command, f"{__package__}.{planner}", scratch, *arguments],
             env=environment() | {"LAUNCHPAD_LOGGING_DIR": str(logs), "TMPDIR": scratch},
             # The working folder is on the import path, where a user's files could hide modules.
             cwd=scratch,
@@ -58,19 +79,17 @@ def run(job: Job, log: Log) -> None:
         )
         with launcher:
             try:
-                _listen(launcher, logs, log)
+                yield _answers(launcher, logs)
             finally:
                 _end_group(launcher.pid)
 
 
-def _listen(launcher: subprocess.Popen[bytes], logs: Path, log: Log) -> None:
+def _answers(launcher: subprocess.Popen[bytes], logs: Path) -> Iterator[Any]:
     for answer in map(json.loads, launcher.stdout or ()):
-        if "done" in answer:
-            return
         if "failed" in answer:
             name = answer["failed"]
             raise _failure(f"node {name}", answer["status"], logs / name / "0")
-        log(answer["record"])
+        yield answer
     raise _failure("launcher", launcher.wait(_EXIT_TIMEOUT_S), logs / "launcher")
 
 

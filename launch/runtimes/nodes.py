@@ -1,14 +1,11 @@
-"""What each Launchpad node does. None returns: the launcher ends them all."""
+"""A job as Launchpad nodes. None returns: the launcher ends them all."""
 
-import ctypes
 import dataclasses
-import os
+import functools
 import pkgutil
-import signal
 import threading
 import time
-import traceback
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +15,8 @@ from ...core.errors import RunError
 from ...core.files import write_atomically
 from ...replay import reverb_tables
 from .job import Job
+from .plan import Plan
 
-_PR_SET_PDEATHSIG = 1
 _SERVER_START_S = 300
 _EVALUATOR_POLL_S = 1.0
 _NODE_LOG_PERIOD_S = 10.0
@@ -33,7 +30,6 @@ class Context:
     run_dir: Path
     started: float
     address_file: Path
-    launcher_pid: int
 
     def job(self) -> Job:
         return pkgutil.resolve_name(self.job_class)(self.run_dir, self.started)
@@ -48,29 +44,31 @@ class Context:
         return self.address_file.read_text()
 
 
-def run_node(node: Callable[..., None], context: Context, *arguments: Any) -> None:
-    # Launchpad would leave nodes running if the launcher were killed.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != context.launcher_pid:
-        raise RunError("The launcher is gone.")
-    # Launchpad's handler would wait for ever on a node that is blocked in Reverb.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    try:
-        node(context, context.job(), *arguments)
-    except Exception:
-        # Unwinding would run Reverb's destructors, which wait for calls that may never finish.
-        traceback.print_exc()
-        os._exit(1)
+def plan(scratch: Path, job_class: str, run_dir: str, started: str) -> Plan:
+    context = Context(job_class, Path(run_dir), float(started), scratch / "address")
+    nodes = {"replay": replay_node, "learner": learner_node, "evaluator": evaluator_node}
+    for index, name in enumerate(context.job().actor_names()):
+        nodes[f"{name}_{index}"] = functools.partial(actor_node, index=index)
+
+    def answers() -> Iterator[Any]:
+        records = reverb_tables.ReverbRecords(context.address())
+        while True:
+            yield records.get()
+
+    return Plan(
+        {label: functools.partial(node, context) for label, node in nodes.items()}, answers()
+    )
 
 
-def replay_node(context: Context, job: Job) -> None:
+def replay_node(context: Context) -> None:
+    job = context.job()
     server = reverb_tables.serve(job.tables(), job.weight_names())
     write_atomically(context.address_file, f"127.0.0.1:{server.port}".encode())
     threading.Event().wait()
 
 
-def learner_node(context: Context, job: Job) -> None:
-    replay, weights = _clients(context)
+def learner_node(context: Context) -> None:
+    job, (replay, weights) = context.job(), _clients(context)
     logger = _RecordLogger(context.address())
     for record in job.learn(replay, weights):
         logger.write(record)
@@ -78,15 +76,15 @@ def learner_node(context: Context, job: Job) -> None:
     threading.Event().wait()
 
 
-def actor_node(context: Context, job: Job, index: int) -> None:
-    actor, counter = job.actor(index, *_clients(context)), counting.Counter()
+def actor_node(context: Context, index: int) -> None:
+    actor, counter = context.job().actor(index, *_clients(context)), counting.Counter()
     logger = loggers.TerminalLogger(print_fn=print, time_delta=_NODE_LOG_PERIOD_S)
     while True:
         logger.write(counter.increment(steps=actor.step()))
 
 
-def evaluator_node(context: Context, job: Job) -> None:
-    evaluator = job.evaluator(reverb_tables.ReverbWeights(context.address()))
+def evaluator_node(context: Context) -> None:
+    evaluator = context.job().evaluator(reverb_tables.ReverbWeights(context.address()))
     logger = _RecordLogger(context.address())
     while True:
         logger.write(evaluator.step())

@@ -1,4 +1,4 @@
-"""Builds and launches a job's Launchpad program. `distributed.py` runs this in its own process.
+"""Builds and launches a Launchpad program. `distributed.py` runs this in its own process.
 
 It answers in lines of JSON on standard output: any number with "record", then "done" or "failed".
 """
@@ -6,6 +6,7 @@ It answers in lines of JSON on standard output: any number with "record", then "
 import functools
 import json
 import os
+import pkgutil
 import signal
 import sys
 import threading
@@ -16,44 +17,35 @@ import launchpad as lp
 import psutil
 from launchpad.nodes.python.local_multi_processing import PythonProcess
 
-from ...replay.reverb_tables import ReverbRecords
-from . import nodes
+from .plan import Plan, run_node
 
 _NODE_VARIABLE = "SIM2ARM_NODE"
 # Only the learner may take a GPU or more than one thread.
 _MODEST = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "", "NPROC": "1"}
 
 
-def build_program(context: nodes.Context) -> lp.Program:
+def build_program(plan: Plan) -> lp.Program:
     """There is no CourierNode, because Courier calls whatever a message names, on an open port."""
-    parts: dict[str, tuple[Any, ...]] = {
-        "replay": (nodes.replay_node, context),
-        "learner": (nodes.learner_node, context),
-        "evaluator": (nodes.evaluator_node, context),
-    }
-    for index, name in enumerate(context.job().actor_names()):
-        parts[f"{name}_{index}"] = (nodes.actor_node, context, index)
     program = lp.Program("sim2arm")
-    for label, part in parts.items():
-        program.add_node(lp.PyNode(functools.partial(nodes.run_node, *part)), label=label)
+    for label, node in plan.nodes.items():
+        program.add_node(lp.PyNode(functools.partial(run_node, node, os.getpid())), label=label)
     return program
 
 
 def main() -> None:
-    job_class, run_dir, started, scratch = sys.argv[1:]
+    planner, scratch, *arguments = sys.argv[1:]
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Launchpad prints.
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    address_file = Path(scratch) / "address"
-    context = nodes.Context(job_class, Path(run_dir), float(started), address_file, os.getpid())
-    program = build_program(context)
+    plan = pkgutil.resolve_name(planner)(Path(scratch), *arguments)
+    program = build_program(plan)
     resources = {
         label: PythonProcess(env={_NODE_VARIABLE: label} | ({} if label == "learner" else _MODEST))
         for label in program.groups
     }
     lp.launch(program, "local_mp", local_resources=resources, terminal="output_to_files")
     labels = {child: child.environ().get(_NODE_VARIABLE) for child in psutil.Process().children()}
-    threading.Thread(target=_forward, args=(context, answers), daemon=True).start()
+    threading.Thread(target=_forward, args=(plan, answers), daemon=True).start()
     # Launchpad's own wait does not say which node ended.
     ended: list[Any] = []
     while not ended:
@@ -63,10 +55,9 @@ def main() -> None:
     threading.Event().wait()
 
 
-def _forward(context: nodes.Context, answers: TextIO) -> None:
-    records = ReverbRecords(context.address())
-    while True:
-        answers.write(json.dumps(records.get()) + "\n")
+def _forward(plan: Plan, answers: TextIO) -> None:
+    for answer in plan.answers:
+        answers.write(json.dumps(answer) + "\n")
 
 
 def _end_with_parent() -> None:

@@ -109,7 +109,7 @@ def test_a_node_that_raises_ends_the_run_with_its_traceback(tmp_path, monkeypatc
 @pytest.mark.parametrize(
     ("victim", "number", "status", "message"),
     [
-        ("command", signal.SIGINT, 130, "Interrupted."),
+        ("command", signal.SIGINT, 130, "Interrupted"),
         ("command", signal.SIGKILL, -9, ""),
         ("replay", signal.SIGKILL, 1, "node replay was killed by SIGKILL"),
     ],

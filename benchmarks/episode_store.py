@@ -1,0 +1,50 @@
+"""Stores the paper's five hours of episodes and reads them back, watching memory. Needs 9 GB of disk.
+
+One stand-in episode is written 1,800 times, since collecting is not what is measured.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+
+from sim2arm.replay.episodes import appending, episode_files, read_episode
+
+EPISODES = 1800
+COMMAND = str(Path(sys.executable).with_name("sim2arm"))
+
+
+def watch(step: Callable[[int], object]) -> dict:
+    started, memory = time.perf_counter(), []
+    for index in range(EPISODES):
+        step(index)
+        if index % 300 == 299:
+            memory.append(round(psutil.Process().memory_info().rss / 1e6))
+    return {
+        "ms_each": round(1000 * (time.perf_counter() - started) / EPISODES, 1),
+        "rss_mb_each_300": memory,
+    }
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        one, many = Path(scratch, "one"), Path(scratch, "many")
+        flags = ["--robot", "stand-in:lab", "--episodes", "1", "--out", one]
+        subprocess.run([COMMAND, "collect", "pretrained:stack", *flags], check=True)
+        episode = read_episode(episode_files(one)[0])
+        with appending(many, episode.info.spec) as writer:
+            results = {
+                "steps_each": episode.info.steps,
+                "write": watch(lambda _: writer.write(episode)),
+            }
+        files = episode_files(many)
+        results["read"] = watch(lambda index: read_episode(files[index]))
+    print(results)
+    (Path(__file__).parent / "results" / "episode_store.json").write_text(
+        json.dumps(results) + "\n"
+    )

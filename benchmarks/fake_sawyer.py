@@ -1,0 +1,73 @@
+"""`sim2arm collect`, unattended, through the real driver against the tests' fake Sawyer.
+
+Usage: python benchmarks/fake_sawyer.py EPISODES   It runs in real time, resets included.
+"""
+
+import json
+import runpy
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from sim2arm.replay.episodes import episode_files, read_episode
+from sim2arm.reports.scores import wilson_interval
+
+HERE = Path(__file__).parent
+COMMAND = str(Path(sys.executable).with_name("sim2arm"))
+# A period is late when it lasts this much longer than its 50 ms.
+LATE_S = 0.005
+
+
+def measure(episodes: str, folder: Path) -> dict:
+    fake_sawyer = runpy.run_path(str(HERE.parent / "tests/robot/fake_sawyer/remote.py"))[
+        "fake_sawyer"
+    ]
+    with fake_sawyer(folder) as fake:
+        fake.restart(0, ["shuffled joints", "clock offset"])
+        flags = [
+            "--robot",
+            fake.cell_file(),
+            "--episodes",
+            episodes,
+            "--out",
+            folder / "out",
+            "--yes",
+        ]
+        started = time.time()
+        # With no input, a reset that needed a person would end the run.
+        run = subprocess.run(
+            [COMMAND, "collect", "pretrained:stack", *flags], stdin=subprocess.DEVNULL
+        )
+        minutes, changes = (time.time() - started) / 60, np.array(fake.report()["stacked"])
+    stacked, began_stacked, pressed, periods, latencies = [], 0, 0, [], []
+    for info, arrays in map(read_episode, episode_files(folder / "out").values()):
+        stacked.append((changes < info.started_unix_s + arrays["time_s"][-1]).sum() % 2)
+        began_stacked += int((changes < info.started_unix_s).sum() % 2)
+        pressed += info.ending == "force limit"
+        periods.extend(np.diff(arrays["time_s"]))
+        latencies.extend(arrays["latency_s"])
+    return {
+        "exit_status": run.returncode,
+        "episodes": len(stacked),
+        "minutes": round(minutes, 1),
+        "strict": np.mean(stacked),
+        "interval": np.round(wilson_interval(int(sum(stacked)), len(stacked)), 3).tolist(),
+        "began_stacked": began_stacked,
+        "ended_by_force": pressed,
+        "image_to_command_ms_p50_p99": np.round(
+            1000 * np.percentile(latencies, [50, 99]), 2
+        ).tolist(),
+        "periods": len(periods),
+        "late_periods": int((np.array(periods) > 0.05 + LATE_S).sum()),
+    }
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        text = json.dumps(measure(sys.argv[1], Path(scratch)), indent=1)
+    print(text)
+    (HERE / "results" / "fake_sawyer.json").write_text(text + "\n")

@@ -1,0 +1,91 @@
+"""Collects a robot's episodes to disk, with the uplink beside it if there is a run to feed."""
+
+import contextlib
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from ..agents.policy import NeuralPolicy
+from ..agents.policy_file import policy_hash
+from ..core.errors import UserError
+from ..envs.config import EnvConfig
+from ..envs.draws import Draws, Stream
+from ..envs.observations import build_spec
+from ..replay.episodes import Episode, EpisodeWriter, appending
+from ..robot.config import Motion, RobotConfig
+from ..robot.episodes import Rig, run_episode
+from ..robot.session import open_rig
+from . import streaming
+from .robot_policy import load_for_cell
+
+
+def collect(
+    source: str,
+    robot: RobotConfig,
+    motion: Motion,
+    episodes: int,
+    seed: int,
+    folder: Path,
+    link: streaming.Link | None,
+) -> None:
+    policy = load_for_cell(source, robot.cell)
+    task = policy.description.task
+    with contextlib.ExitStack() as stack:
+        writer = stack.enter_context(
+            appending(folder, build_spec(EnvConfig(task=task, cell=robot.cell)))
+        )
+        stream = link and stack.enter_context(contextlib.closing(streaming.Stream(folder, link)))
+        if episodes:
+            with open_rig(robot, task, motion) as rig:
+                _run_episodes(rig, policy, writer, stream, episodes, seed)
+        if stream:
+            stream.drain(writer.next_number)
+
+
+def dry_run(source: str, robot: RobotConfig) -> None:
+    """One episode's worth of actions, which go nowhere."""
+    policy = load_for_cell(source, robot.cell)
+    with open_rig(robot, policy.description.task, Motion(dry_run=True)) as rig:
+        episode = run_episode(rig, policy)
+    action = episode.arrays["action"].mean(axis=0).round(2).tolist()
+    print(f"Dry run: {_summary(episode)}. Nothing was sent or saved. Mean action: {action}")
+
+
+def _run_episodes(
+    rig: Rig,
+    policy: NeuralPolicy,
+    writer: EpisodeWriter,
+    stream: streaming.Stream | None,
+    episodes: int,
+    seed: int,
+) -> None:
+    for count in range(1, episodes + 1):
+        if fetched := stream and stream.tend():
+            policy = _swapped(policy, fetched, rig)
+        sha256 = policy_hash(policy)
+        # Seeded by the episode's number, so that a second call carries on and does not repeat.
+        rig.reset(Draws.for_episodes(Stream.COLLECTION, seed, [writer.next_number]))
+        episode = run_episode(rig, policy, sha256)
+        writer.write(episode)
+        waiting = f", {stream.unsent(writer.next_number)} to send" if stream else ""
+        print(f"Episode {count} of {episodes}: {_summary(episode)}{waiting}", file=sys.stderr)
+        rig.station.servo.check()
+
+
+def _swapped(policy: NeuralPolicy, fetched: Path, rig: Rig) -> NeuralPolicy:
+    try:
+        new = load_for_cell(fetched, rig.env.cell)
+        if new.description.task != rig.env.task:
+            raise UserError(f"They are for the task {new.description.task!r}.")
+    except UserError as error:
+        print(f"Kept the policy, and refused new weights. {error}", file=sys.stderr)
+        return policy
+    print(f"Swapped in new weights, {policy_hash(new)[:12]}.", file=sys.stderr)
+    return new
+
+
+def _summary(episode: Episode) -> str:
+    latency_ms = 1000 * np.max(episode.arrays["latency_s"])
+    timing = f", slowest action {latency_ms:.1f} ms" if latency_ms else ""
+    return f"{episode.info.steps} steps to the {episode.info.ending}{timing}"

@@ -1,0 +1,64 @@
+"""Run a policy on a robot and record its episodes. A second call on a folder appends."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from ...core.errors import UserError
+from ...core.settings import check_range
+from ...robot.config import Motion, RealConfig, load_robot_config
+from ..streaming import Link
+from . import Flag
+
+
+@dataclasses.dataclass(frozen=True)
+class Arguments:
+    policy: tyro.conf.Positional[str]
+    """A vision policy's file, or pretrained:stack."""
+    robot: str
+    """A cell file or stand-in:NAME."""
+    out: Path
+    """The folder of episodes."""
+    motion: Annotated[tyro.conf.FlagCreatePairsOff[Motion], tyro.conf.arg(name="")]
+    episodes: int = 180
+    """How many to add. With 0, --replay is only sent what the folder already holds."""
+    seed: int = 0
+    """Chooses where episodes start."""
+    replay: str | None = None
+    """Also stream the episodes to the Reverb server at HOST:PORT."""
+    take_weights: Flag = False
+    """Let a real arm swap in weights from that server. A stand-in always does."""
+    key_file: Path | None = None
+    """The run's key. Weights that it did not sign are refused."""
+
+    def __post_init__(self) -> None:
+        check_range(self, 0, 1_000_000, "episodes")
+        check_range(self, 0, 2**63 - 1, "seed")
+        if self.take_weights and not (self.replay and self.key_file):
+            raise UserError("--take-weights needs --replay and the run's --key-file.")
+
+
+def main(argv: list[str]) -> None:
+    arguments = tyro.cli(Arguments, args=argv, prog="sim2arm collect", description=__doc__)
+    robot = load_robot_config(arguments.robot)
+    take_weights = arguments.take_weights or not isinstance(robot, RealConfig)
+    link = Link(arguments.replay, take_weights, arguments.key_file) if arguments.replay else None
+
+    from ...replay.episodes import episode_files
+    from .. import collecting
+
+    if arguments.motion.dry_run:
+        collecting.dry_run(arguments.policy, robot)
+        return
+    collecting.collect(
+        arguments.policy,
+        robot,
+        arguments.motion,
+        arguments.episodes,
+        arguments.seed,
+        arguments.out,
+        link,
+    )
+    print(f"{arguments.out} holds {len(episode_files(arguments.out))} episodes.")

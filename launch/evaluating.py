@@ -1,0 +1,75 @@
+"""Scores and films a policy, in simulation or on a robot."""
+
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..agents import load_policy
+from ..core.machine import core_count
+from ..core.outcomes import Outcomes
+from ..core.settings import from_data
+from ..core.spec import Policy
+from ..envs import rollout
+from ..envs.config import EnvConfig
+from ..replay.episodes import Episode
+from ..reports import media
+from ..robot.config import Motion, RealConfig, RobotConfig
+
+_FILMED_EPISODES, _COLUMNS, _ENLARGEMENT = 4, 2, 3
+
+
+class Trial(NamedTuple):
+    policy: str
+    task: str | None
+    episodes: int
+    seed: int
+    video: Path | None
+
+
+def in_simulation(trial: Trial) -> Outcomes:
+    """In the cell that the policy was trained for, with the benchmark's randomization."""
+    if trial.policy == "expert":
+        policy, settings = rollout.ScriptedExpert(), {}
+    else:
+        policy = load_policy(trial.policy)
+        settings = {"task": policy.description.task, "cell": policy.description.cell}
+    env = from_data(EnvConfig(), settings | ({"task": trial.task} if trial.task else {}))
+    outcomes = rollout.evaluate(env, policy, trial.episodes, trial.seed, threads=core_count())
+    if trial.video:
+        save_video(trial.video, env, policy, trial.episodes, trial.seed)
+    return outcomes
+
+
+def save_video(path: Path, env: EnvConfig, policy: Policy, episodes: int, seed: int) -> None:
+    """The first few of the episodes that `rollout.evaluate` scores, side by side."""
+    steps = rollout.film(env, policy, min(episodes, _FILMED_EPISODES), seed)
+    media.write_video(path, (media.sheet(step, _COLUMNS) for step in steps), env.cell.control_hz)
+
+
+def on_robot(trial: Trial, robot: RobotConfig, motion: Motion) -> Outcomes:
+    """The video shows what the policy saw, one episode after another."""
+    # OpenCV, Modbus and ROS would slow every simulated evaluation's start.
+    from ..robot.episodes import evaluate
+    from ..robot.session import open_rig
+    from .robot_policy import load_for_cell
+
+    policy, filmed, verdicts = load_for_cell(trial.policy, robot.cell), [], []
+
+    def report(episode: Episode, strict: bool) -> None:
+        verdicts.append(strict)
+        if len(filmed) < _FILMED_EPISODES:
+            filmed.append(episode.arrays["pixels"])
+        # On a real arm, a stop should not cost the tally so far.
+        if isinstance(robot, RealConfig) or len(verdicts) % 50 == 0:
+            print(f"{sum(verdicts)} strict successes in {len(verdicts)} episodes", file=sys.stderr)
+
+    with open_rig(robot, trial.task or policy.description.task, motion) as rig:
+        outcomes = evaluate(rig, policy, trial.episodes, trial.seed, report)
+    if trial.video:
+        steps = np.concatenate(filmed).repeat(_ENLARGEMENT, axis=2).repeat(_ENLARGEMENT, axis=3)
+        media.write_video(
+            trial.video, (media.sheet(step[None], 1) for step in steps), robot.cell.control_hz
+        )
+    return outcomes

@@ -1,0 +1,28 @@
+"""Loads a policy for a robot, or says why it must not drive this one."""
+
+import os
+
+import numpy as np
+
+from ..agents.policy import NeuralPolicy
+from ..agents.policy_file import load_policy
+from ..core.errors import UserError
+from ..core.settings import from_data
+from ..envs.cell import Cell, differences
+
+
+def load_for_cell(source: str | os.PathLike[str], cell: Cell) -> NeuralPolicy:
+    if source == "expert":
+        raise UserError("The scripted expert reads cube poses, which a robot does not have.")
+    policy = load_policy(source)
+    if policy.description.kind != "vision":
+        raise UserError(f"{source} reads the simulator's state. A robot needs a vision policy.")
+    if found := differences(from_data(Cell(), policy.description.cell), cell):
+        raise UserError(
+            f"{source} was trained for another geometry. In this cell, {'; '.join(found)}. Train"
+            " for it with `sim2arm train --robot CELL`."
+        )
+    # The first call compiles, which takes longer than any action may.
+    spec = policy.description.spec
+    policy({key: np.zeros(spec.shapes[key], spec.dtypes[key]) for key in policy.keys})
+    return policy

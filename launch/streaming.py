@@ -1,0 +1,100 @@
+"""The control loop's side of the uplink: keeps it running, and picks up what it fetches."""
+
+import contextlib
+import dataclasses
+import re
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..core.errors import RunError, UserError
+from ..replay.real import read_key
+from ..replay.uplink import read_cursor
+from .run_dir import LOGS
+from .runtimes import distributed
+
+_NICENESS = 15
+# Sending at the end is given up once it has made no progress for this long.
+_PATIENCE_S = 45.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Link:
+    address: str
+    take_weights: bool
+    key_file: Path | None
+
+    def __post_init__(self) -> None:
+        match = re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", self.address)
+        if not match or not 0 < int(match[2]) < 65536:
+            raise UserError(f"--replay is {self.address!r}; it must be HOST:PORT.")
+        if not distributed.is_installed():
+            raise UserError(
+                "--replay needs Reverb, which runs on Python 3.10 on x86-64 Linux. Install sim2arm"
+                " there, or collect to disk alone and copy the folder."
+            )
+        if self.key_file:
+            read_key(self.key_file)
+
+
+class Stream:
+    def __init__(self, folder: Path, link: Link) -> None:
+        self._folder, self._resources = folder.resolve(), contextlib.ExitStack()
+        # Private and new, so it can hold nothing that this session's uplink has not verified.
+        scratch = Path(self._resources.enter_context(tempfile.TemporaryDirectory()))
+        self._inbox, self._status = scratch / "inbox.safetensors", scratch / "status"
+        inbox = self._inbox if link.take_weights else ""
+        key = link.key_file.resolve() if link.key_file else ""
+        self._arguments = list(map(str, (self._folder, link.address, self._status, inbox, key)))
+        self._program = self._resources.enter_context(contextlib.ExitStack())
+        self._launch()
+
+    def tend(self) -> Path | None:
+        """Call between episodes. Returns a file of new weights, if any have come."""
+        if not self._listener.is_alive():
+            self._program.close()
+            self._launch()
+        with contextlib.suppress(FileNotFoundError):
+            return self._inbox.replace(self._inbox.with_name("taken.safetensors"))
+        return None
+
+    def unsent(self, next_number: int) -> int:
+        return max(next_number - read_cursor(self._folder).next_number, 0)
+
+    def drain(self, next_number: int) -> None:
+        """Waits until the server, heard from in this session, has every episode."""
+        progress, deadline = None, 0.0
+        while (unsent := self.unsent(next_number)) or self._problem() != "":
+            if unsent != progress:
+                progress, deadline = unsent, time.monotonic() + _PATIENCE_S
+            if time.monotonic() > deadline:
+                cause = self._problem() or "it does not answer"
+                raise RunError(
+                    f"Every episode is on disk, but replay lacks some ({cause})."
+                    " To send them without moving the arm, run this again with --episodes 0."
+                )
+            self.tend()
+            time.sleep(0.2)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _problem(self) -> str | None:
+        """Empty if the uplink's last step went well, and None before its first."""
+        return self._status.read_text() if self._status.exists() else None
+
+    def _launch(self) -> None:
+        logs = self._folder / LOGS
+        program = distributed.launch("uplink_node:plan", self._arguments, logs, _NICENESS)
+        self._listener = threading.Thread(
+            target=_outlast, args=(self._program.enter_context(program),), daemon=True
+        )
+        self._listener.start()
+
+
+def _outlast(answers: Iterator[object]) -> None:
+    """Returns when the program has died or been ended. Its log says which."""
+    with contextlib.suppress(RunError, OSError, ValueError):
+        list(answers)

@@ -1,0 +1,105 @@
+"""A robot's episodes on disk: one file each, lossless, and whole or absent.
+
+They hold what the robot sensed and was told to do, and never a reward, a score or an object's pose.
+"""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.errors import RunError, UserError
+from ..core.files import exclusive, write_atomically
+from ..core.spec import ACTION_SIZE, VISION_KEYS, Spec
+from ..core.tensor_file import TensorFormat
+
+_NAME = re.compile(r"episode-(\d+)\.safetensors")
+
+
+@dataclasses.dataclass(frozen=True)
+class EpisodeInfo:
+    spec: Spec
+    task: str
+    robot: str
+    """The kind of cell: stand-in, sawyer or custom."""
+    cell: dict[str, Any]
+    policy_sha256: str
+    started_unix_s: float
+    steps: int
+    ending: str
+    """Why it ended: `time limit` or `force limit`."""
+
+
+class Episode(NamedTuple):
+    info: EpisodeInfo
+    arrays: dict[str, np.ndarray]
+
+
+_FORMAT = TensorFormat("episode", 1, EpisodeInfo)
+
+
+def layout(info: EpisodeInfo) -> dict[str, tuple[tuple[int, ...], type]]:
+    """Each array's shape and type. There is one more observation than there are actions."""
+    steps, spec = info.steps, info.spec
+    return {key: ((steps + 1, *spec.shapes[key]), spec.dtypes[key]) for key in VISION_KEYS} | {
+        # As commanded: after clipping and slow mode.
+        "action": ((steps, ACTION_SIZE), np.float32),
+        # When each observation was taken, from the episode's start.
+        "time_s": ((steps + 1,), np.float64),
+        # How long before that its oldest frame had arrived.
+        "frame_age_s": ((steps + 1,), np.float64),
+        # How long after that its action was sent.
+        "latency_s": ((steps,), np.float64),
+    }
+
+
+def episode_files(folder: Path) -> dict[int, Path]:
+    """By number, in order."""
+    if not folder.is_dir():
+        raise UserError(f"There is no folder of episodes at {folder}.")
+    matches = ((_NAME.fullmatch(path.name), path) for path in folder.iterdir())
+    return dict(sorted((int(match[1]), path) for match, path in matches if match))
+
+
+def read_info(path: Path) -> EpisodeInfo:
+    """Quick, since it reads no images."""
+    return _FORMAT.read(path, with_tensors=False)[0]
+
+
+def read_episode(path: Path) -> Episode:
+    info, arrays = _FORMAT.read(path)
+    if {key: (array.shape, array.dtype.type) for key, array in arrays.items()} != layout(info):
+        raise UserError(f"{path} does not hold the arrays that it describes.")
+    return Episode(info, arrays)
+
+
+class EpisodeWriter:
+    def __init__(self, folder: Path, next_number: int) -> None:
+        self._folder, self.next_number = folder, next_number
+
+    def write(self, episode: Episode) -> None:
+        path = self._folder / f"episode-{self.next_number:06d}.safetensors"
+        try:
+            write_atomically(path, _FORMAT.encode(*episode))
+        except OSError as error:
+            raise RunError(
+                f"Cannot write {path}: {error.strerror}. The episodes before it are safe."
+            ) from error
+        self.next_number += 1
+
+
+@contextlib.contextmanager
+def appending(folder: Path, spec: Spec) -> Iterator[EpisodeWriter]:
+    """Holds a folder whose episodes, if it has any, are of the same kind."""
+    with exclusive(folder):
+        files = episode_files(folder)
+        if files and (differences := spec.differences(read_info(files[max(files)]).spec)):
+            raise UserError(
+                f"{folder} holds episodes with other {', '.join(differences)}."
+                " Choose another --out."
+            )
+        yield EpisodeWriter(folder, max(files, default=-1) + 1)

@@ -1,0 +1,79 @@
+"""What passes between a robot and a run: episodes one way, and signed weights the other."""
+
+import hashlib
+import hmac
+import secrets
+from pathlib import Path
+
+import numpy as np
+
+from ..core.errors import UserError
+from ..core.spec import ACTION_SIZE, VISION_KEYS, Spec
+from .blocks import Blocks, BlockWriter
+from .episodes import Episode
+from .tables import Snapshot, Table
+
+REAL_TABLE = "real"
+# Names among the weights: a policy file for the robot, and a number that is new with each server.
+ROBOT_WEIGHTS, SERVER_ID = "robot", "server_id"
+
+_OVERLAP_STEPS = 4
+_KEY_BYTES = range(16, 1025)
+
+
+def real_table(spec: Spec, capacity: int) -> Table:
+    """A bounded cache of the episodes on disk. It never holds a robot back."""
+    arrays = {key: np.zeros((2, *spec.shapes[key]), spec.dtypes[key]) for key in VISION_KEYS}
+    return Table(REAL_TABLE, _cut(arrays | {"action": np.zeros((1, ACTION_SIZE))}, 0), capacity)
+
+
+def real_blocks(episode: Episode) -> Blocks:
+    """`episode` in each block is its start time in microseconds, by which a repeat can be told."""
+    return _cut(episode.arrays, round(episode.info.started_unix_s * 1e6))
+
+
+def new_server_id() -> Snapshot:
+    return Snapshot(secrets.randbits(63), {})
+
+
+def read_key(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            key = file.read(_KEY_BYTES.stop).strip()
+    except OSError as error:
+        raise UserError(f"Cannot read the key {path}: {error.strerror}.") from error
+    if len(key) not in _KEY_BYTES:
+        raise UserError(f"{path} is not a run's key, which has 16 to 1,024 bytes.")
+    return key
+
+
+def sign(policy_file: bytes, version: int, key: bytes) -> Snapshot:
+    parts = {"policy": policy_file, "signature": _signature(policy_file, version, key)}
+    return Snapshot(version, {name: np.frombuffer(part, np.uint8) for name, part in parts.items()})
+
+
+def verified(snapshot: Snapshot, key: bytes | None) -> bytes | None:
+    """The policy file, unless there is a key and it did not sign this version of it."""
+    policy_file, signature = (
+        np.asarray(snapshot.arrays.get(name, [])).tobytes() for name in ("policy", "signature")
+    )
+    genuine = key is None or hmac.compare_digest(
+        signature, _signature(policy_file, snapshot.version, key)
+    )
+    return policy_file if genuine else None
+
+
+def _signature(policy_file: bytes, version: int, key: bytes) -> bytes:
+    return hmac.digest(key, f"{version}:".encode() + policy_file, hashlib.sha256)
+
+
+def _cut(arrays: dict[str, np.ndarray], episode_id: int) -> Blocks:
+    def observation(step: int) -> dict[str, np.ndarray]:
+        return {key: arrays[key][step, None] for key in VISION_KEYS}
+
+    writer, blocks = BlockWriter(_OVERLAP_STEPS), []
+    for step, action in enumerate(arrays["action"]):
+        blocks += writer.append(observation(step), action=action[None])
+    blocks += writer.finish(observation(-1))
+    joined = {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
+    return joined | {"episode": np.full(len(blocks), episode_id, np.int64)}

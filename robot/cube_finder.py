@@ -1,0 +1,121 @@
+"""Finds the cubes in camera images by their colours, for the reset.
+
+A blob's centre gives a first guess. Poses are then searched for the ones whose drawing best covers
+the blobs, which sees through partial occlusion and gives each cube's yaw.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ..envs import cameras
+from ..envs.cell import Cell
+from ..envs.engine import mujoco
+from ..envs.looks import plain_look
+from ..envs.renderer import Renderer
+from .config import CubesConfig
+
+IMAGE_PX = 96
+
+_LEAST_BLOB_PX, _LEAST_VALUE = 20, 0.12
+_ROUNDS, _CANDIDATES, _ELITES = 12, 128, 12
+# Drawn pixels outside a blob cost little, because a tag leaves such holes.
+_EXCESS_COST = 0.4
+# What floating a millimetre above any support costs, in pixels.
+_FLOATING_COST = 1.0
+
+
+class CubeNotFound(Exception):
+    """Its index is the argument."""
+
+
+class Cubes(NamedTuple):
+    position: np.ndarray  # [K, 3]
+    yaw: np.ndarray  # [K], up to a quarter turn
+
+
+def ground_height(cell: Cell, xy: np.ndarray) -> np.ndarray:
+    """The basket's surface beneath points [..., 2]."""
+    outside = np.abs(xy - cell.floor_centre_m[:2]).max(axis=-1) - cell.floor_width_m / 2
+    return cell.floor_z_m + np.maximum(outside, 0) * np.tan(np.radians(cell.slope_deg))
+
+
+class CubeFinder:
+    def __init__(self, cell: Cell, config: CubesConfig, count: int) -> None:
+        self._cell, self._config, self._count = cell, config, count
+        materials = "".join(f'<material name="m{k}"/>' for k in range(count))
+        size = " ".join([str(cell.cube_size_m / 2)] * 3)
+        bodies = "".join(
+            f'<body><geom type="box" size="{size}" material="m{k}"/></body>' for k in range(count)
+        )
+        xml = f"<mujoco><asset>{materials}</asset><worldbody>{bodies}</worldbody></mujoco>"
+        self._renderer = Renderer(mujoco.MjModel.from_xml_string(xml), IMAGE_PX)
+        # Cube k is drawn in channel k alone, on black.
+        self._look = plain_look(cell, np.vstack([np.eye(3)[:count], np.zeros(3)]), _CANDIDATES)
+        # Compiling takes seconds, which a running servo could not spare.
+        self._draw(np.ones((_CANDIDATES, count, 4)))
+
+    def __call__(self, images: np.ndarray) -> Cubes:
+        """`images` is [C, IMAGE_PX, IMAGE_PX, 3], with the arm out of the way."""
+        masks = np.stack([self._masks(image) for image in images], axis=1)
+        mean = np.array([[*self._guess(k, mask), 0] for k, mask in enumerate(masks)])
+        spread = np.tile([0.015, 0.015, 0.01, 0.5], (self._count, 1))
+        generator = np.random.default_rng(0)
+        for _ in range(_ROUNDS):
+            poses = generator.normal(mean, spread, (_CANDIDATES, *mean.shape))
+            drawn = self._draw(poses)
+            for k, mask in enumerate(masks):
+                elites = poses[
+                    np.argsort(self._cost(poses[:, k], drawn[..., k], mask))[:_ELITES], k
+                ]
+                mean[k], spread[k] = elites.mean(axis=0), (spread[k] + 2 * elites.std(axis=0)) / 3
+        return Cubes(mean[:, :3], mean[:, 3])
+
+    def _masks(self, image: np.ndarray) -> np.ndarray:
+        """[K, H, W]: each cube's largest blob."""
+        hsv = cv2.cvtColor(image.astype(np.float32) / 255, cv2.COLOR_RGB2HSV)
+        vivid = (hsv[..., 1] > self._config.least_saturation) & (hsv[..., 2] > _LEAST_VALUE)
+        masks = np.zeros((self._count, *vivid.shape), bool)
+        for mask, hue in zip(masks, self._config.hues_deg, strict=False):
+            found = vivid & (
+                np.abs((hsv[..., 0] - hue + 180) % 360 - 180) < self._config.hue_tolerance_deg
+            )
+            _, labels = cv2.connectedComponents(cv2.dilate(found.astype(np.uint8), np.ones((3, 3))))
+            if found.any():
+                mask[:] = found & (labels == np.bincount(labels[found]).argmax())
+        return masks
+
+    def _guess(self, index: int, mask: np.ndarray) -> np.ndarray:
+        seeing = np.flatnonzero(mask.sum(axis=(1, 2)) >= _LEAST_BLOB_PX)
+        if not len(seeing):
+            raise CubeNotFound(index)
+        views = [self._cell.cameras[camera] for camera in seeing]
+        centres = [cameras.pixel_points(IMAGE_PX)[mask[camera]].mean(axis=0) for camera in seeing]
+        origins, rays = (
+            np.array([view.position_m for view in views]),
+            cameras.rays(views, np.array(centres)),
+        )
+        if len(views) > 1:
+            return cameras.nearest_point(origins, rays)
+        # With one view, take the place along its ray at which the cube would rest on the basket.
+        line = origins + np.linspace(0, 2, 1000)[:, None] * rays
+        return line[np.argmax(line[:, 2] <= self._resting_height(line))]
+
+    def _draw(self, poses: np.ndarray) -> np.ndarray:
+        layout = np.zeros((len(poses), 1 + self._count, 8), np.float32)
+        layout[..., 3] = layout[..., 7] = 1
+        layout[:, 1:, :3] = poses[..., :3]
+        layout[:, 1:, 3], layout[:, 1:, 6] = np.cos(poses[..., 3] / 2), np.sin(poses[..., 3] / 2)
+        return self._renderer.render(layout, self._look)
+
+    def _cost(self, poses: np.ndarray, drawn: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        drawn = drawn.reshape(len(poses), -1) > 0
+        covered = np.count_nonzero(drawn[:, mask.ravel()], axis=1)
+        excess = np.count_nonzero(drawn, axis=1) - covered
+        height = poses[:, 2] - self._resting_height(poses)
+        floating_mm = 1000 * np.minimum(np.abs(height), np.abs(height - self._cell.cube_size_m))
+        return _EXCESS_COST * excess - covered + _FLOATING_COST * floating_mm
+
+    def _resting_height(self, points: np.ndarray) -> np.ndarray:
+        return ground_height(self._cell, points[:, :2]) + self._cell.cube_size_m / 2

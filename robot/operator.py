@@ -1,0 +1,23 @@
+"""Questions for the person at the robot. The arm holds still while they wait."""
+
+import sys
+import termios
+
+from .interface import Halt
+
+
+def wait_for_enter(request: str) -> str:
+    if sys.stdin.isatty():
+        # A key pressed earlier must not set the arm moving.
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    print(request, end=" ", file=sys.stderr, flush=True)
+    line = sys.stdin.readline()
+    if not line:
+        raise Halt(f"Nobody is there to answer: {request}")
+    return line.strip().lower()
+
+
+def ask_yes_or_no(question: str) -> bool:
+    while (answer := wait_for_enter(f"{question} [y/n]")) not in ("y", "yes", "n", "no"):
+        pass
+    return answer.startswith("y")

@@ -1,0 +1,165 @@
+"""Between episodes: scatters the cubes, by script or by asking, and moves to a random start."""
+
+import contextlib
+
+import numpy as np
+
+from ..envs.cell import FINGERTIP_M
+from ..envs.config import EnvConfig
+from ..envs.draws import Draws
+from ..envs.starts import draw_places, draw_tool_pose
+from ..envs.tasks import TASKS
+from . import operator
+from .config import RealConfig
+from .cube_finder import IMAGE_PX, CubeFinder, CubeNotFound, Cubes, ground_height
+from .interface import Halt
+from .moves import Blocked, move_to, set_gripper
+from .safety import widened
+from .station import Station
+
+_ROUNDS = 6
+# How far outside the starts' ranges a cube may be and still count as scattered.
+_SLACK_M = 0.012
+# Waypoints in free air need no precision.
+_LOOSE_M = 0.012
+_CLEARANCE_M = 0.006
+_FINGER_THICKNESS_M = 0.012
+
+
+class Reset:
+    def __init__(self, station: Station, env: EnvConfig, config: RealConfig) -> None:
+        self._station, self._env, self._cell = station, env, env.cell
+        self._names = [cube.name for cube in TASKS[env.task].objects]
+        scripted = config.reset == "scripted"
+        self._finder = CubeFinder(env.cell, config.cubes, len(self._names)) if scripted else None
+        self._box = widened(env.cell, config.safety.reset_reach_m)
+
+    def __call__(self, draws: Draws) -> None:
+        try:
+            if self._finder is None:
+                self._ask("Scatter the cubes.")
+            elif problem := self._scatter(self._finder, draws):
+                self._ask(f"The reset {problem}. Scatter the cubes.")
+            self._go(draw_tool_pose(self._env, draws)[0])
+        except Blocked:
+            raise Halt("Something blocked the arm on its way to the start.") from None
+        self._station.hold()
+
+    def _ask(self, request: str) -> None:
+        self._park()
+        operator.wait_for_enter(f"{request} Stand clear, then press Enter.")
+
+    def _scatter(self, finder: CubeFinder, draws: Draws) -> str | None:
+        """Moves every cube once, then any that is out of place. Returns what defeated it."""
+        unmoved = set(range(len(self._names)))
+        for attempt in range(_ROUNDS + 1):
+            self._park()
+            try:
+                cubes = finder(self._station.images(IMAGE_PX))
+            except CubeNotFound as missing:
+                return f"cannot see the {self._names[missing.args[0]]} cube"
+            wanted = unmoved | self._out_of_place(cubes.position)
+            if not wanted:
+                return None
+            if attempt == _ROUNDS:
+                break
+            with contextlib.suppress(Blocked):
+                for index in sorted(wanted, key=lambda index: -cubes.position[index, 2]):
+                    # A grasp that has failed is not tried again the same way.
+                    jitter = draws.within(min(attempt, 2), 4)[0] * (0.003, 0.003, 0, 0.3)
+                    if not self._carry(cubes, index, self._free_place(cubes, index, draws), jitter):
+                        break
+                    unmoved.discard(index)
+        return f"could not move the cubes in {_ROUNDS} tries"
+
+    def _out_of_place(self, position: np.ndarray) -> set[int]:
+        starts, xy = self._env.starts, position[:, :2]
+        outside = (
+            np.abs(xy - self._cell.floor_centre_m[:2]).max(axis=1)
+            > starts.object_range_m + _SLACK_M
+        )
+        wrong = set(np.flatnonzero(outside).tolist())
+        if len(xy) > 1 and np.linalg.norm(xy[0] - xy[1]) < starts.object_spacing_m - _SLACK_M:
+            wrong.add(int(position[:, 2].argmax()))
+        return wrong
+
+    def _free_place(self, cubes: Cubes, index: int, draws: Draws) -> np.ndarray:
+        """A start for this cube that keeps its distance from wherever the others now are."""
+        places = np.concatenate([draw_places(self._env, draws)[0] for _ in range(20)])
+        others = np.delete(cubes.position[:, :2], index, axis=0)
+        room = np.linalg.norm(places[:, None] - others, axis=-1).min(axis=1, initial=np.inf)
+        return places[np.minimum(room, self._env.starts.object_spacing_m).argmax()]
+
+    def _carry(self, cubes: Cubes, index: int, place: np.ndarray, jitter: np.ndarray) -> bool:
+        """Returns whether the grasp held, and if so records the cube's new position."""
+        cell, station = self._cell, self._station
+        grasp = self._best_grasp(cubes, index, jitter)
+        over_z = (
+            max(cubes.position[:, 2].max(), grasp[2]) + cell.cube_size_m / 2 + FINGERTIP_M + 0.015
+        )
+        self._go(_at_height(station.pose(), max(station.pose()[2], over_z)))
+        self._go(_at_height(grasp, over_z), 0.005)
+        self._go(grasp, 0.003, speed=1.0)
+        held = set_gripper(station, True) > 0.7 * cell.cube_size_m
+        others_z = np.delete(cubes.position[:, 2], index).max(initial=cell.floor_z_m)
+        below_m = grasp[2] - cubes.position[index, 2]
+        carry_z = max(others_z + cell.cube_size_m + below_m, grasp[2]) + 0.022
+        rest_z = cell.floor_z_m + cell.cube_size_m / 2
+        down = np.array([*place, rest_z + below_m + 0.003, grasp[3]])
+        if held:
+            self._go(_at_height(grasp, carry_z))
+            self._go(_at_height(down, carry_z))
+            self._go(down, 0.004, speed=1.0)
+            cubes.position[index] = (*place, rest_z)
+        set_gripper(station, False)
+        return held
+
+    def _best_grasp(self, cubes: Cubes, index: int, jitter: np.ndarray) -> np.ndarray:
+        """Square to the cube, with the fingers clear of the slopes and the other cube."""
+        cell, centre = self._cell, cubes.position[index] + jitter[:3]
+        yaws = cubes.yaw[index] + jitter[3] + np.arange(-4, 5) * np.pi / 2
+        yaws = yaws[np.argsort(np.abs(yaws))[:2]].clip(
+            *np.radians([-1, 1]) * (cell.yaw_limit_deg - 1)
+        )
+        across = np.column_stack([-np.sin(yaws), np.cos(yaws)]) * (
+            cell.gripper_stroke_m / 2 + _FINGER_THICKNESS_M
+        )
+        fingers = centre[:2] + np.stack([across, -across], axis=1)
+        heights = np.maximum(
+            ground_height(cell, fingers).max(axis=1) + FINGERTIP_M + _CLEARANCE_M, centre[2]
+        )
+        crowding = np.zeros(len(yaws))
+        for other in np.delete(cubes.position, index, axis=0):
+            if other[2] > centre[2] - cell.cube_size_m * 0.75:
+                crowding += (
+                    cell.cube_size_m - np.linalg.norm(fingers - other[:2], axis=-1).min(axis=1)
+                ).clip(min=0)
+        turning = np.abs(yaws - self._station.pose()[3])
+        best = (heights + crowding + 0.002 * turning).argmin()
+        return np.array([*centre[:2], heights[best], yaws[best]])
+
+    def _park(self) -> None:
+        """Lets go, low enough to drop nothing far, then rises out of the cameras' way."""
+        station, cell = self._station, self._cell
+        pose = station.pose()
+        if station.closed and station.servo.reading.opening_m > 0.7 * cell.cube_size_m:
+            with contextlib.suppress(Blocked):
+                self._go(
+                    _at_height(pose, min(pose[2], cell.floor_z_m + 1.7 * cell.cube_size_m)),
+                    speed=1.0,
+                )
+        for _ in range(2):
+            with contextlib.suppress(Blocked):
+                set_gripper(station, False)
+                self._go(_at_height(station.pose(), cell.workspace_high_m[2]))
+                station.hold()
+                return
+        raise Blocked
+
+    def _go(self, pose: np.ndarray, tolerance_m: float = _LOOSE_M, **options: float) -> None:
+        inside = np.clip(pose[:3], self._box.workspace_low_m, self._box.workspace_high_m)
+        move_to(self._station, np.array([*inside, pose[3]]), tolerance_m, **options)
+
+
+def _at_height(pose: np.ndarray, z_m: float) -> np.ndarray:
+    return np.array([pose[0], pose[1], z_m, pose[3]])

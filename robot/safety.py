@@ -1,0 +1,88 @@
+"""The limits within which an arm may run, and the checks on each reading."""
+
+import dataclasses
+
+import numpy as np
+
+from ..core.errors import UserError
+from ..core.settings import check_range
+from ..envs.arm import Arm
+from ..envs.cell import Cell
+from ..envs.controller import Tool
+from .interface import Halt, Reading
+
+_OVERSPEED = 1.1
+
+
+@dataclasses.dataclass(frozen=True)
+class Safety:
+    """Limits can be moved within the ranges below, but none can be switched off."""
+
+    soft_force_n: float = 40.0
+    """A wrist force above this ends the episode. The arm retreats and carries on."""
+    stop_force_n: float = 80.0
+    """One above this stops the arm."""
+    action_deadline_s: float = 0.05
+    """How overdue the next action may be."""
+    joint_age_s: float = 0.1
+    """How old the joint angles may be."""
+    frame_age_s: float = 0.15
+    """How old a camera's newest frame may be."""
+    fence_m: float = 0.02
+    """How far outside its box the pinch point may be."""
+    tilt_deg: float = 15.0
+    """How far from straight down the gripper may point."""
+    reset_reach_m: float = 0.05
+    """How far beyond the box's sides a scripted reset may go, to fetch a cornered cube."""
+
+    def __post_init__(self) -> None:
+        check_range(self, 1, 300, "soft_force_n", "stop_force_n")
+        check_range(self, 0.01, 2, "action_deadline_s", "joint_age_s", "frame_age_s")
+        check_range(self, 0, 0.1, "fence_m", "reset_reach_m")
+        check_range(self, 1, 45, "tilt_deg")
+        if self.soft_force_n >= self.stop_force_n:
+            raise UserError(
+                f"soft_force_n is {self.soft_force_n}; it must be below stop_force_n"
+                f" ({self.stop_force_n})."
+            )
+
+
+def widened(cell: Cell, reach_m: float) -> Cell:
+    """The cell with its box's sides moved out."""
+    extra = np.array([reach_m, reach_m, 0])
+    low, high = (
+        tuple(corner.tolist())
+        for corner in (cell.workspace_low_m - extra, cell.workspace_high_m + extra)
+    )
+    return dataclasses.replace(cell, workspace_low_m=low, workspace_high_m=high)
+
+
+def check_reading(safety: Safety, arm: Arm, reading: Reading, now_s: float) -> None:
+    """Raises `Halt` unless the reading is fresh, finite and within the joints' limits."""
+    if not now_s - reading.time_s <= safety.joint_age_s:
+        raise Halt(f"The joint states are {now_s - reading.time_s:.2f} s old.")
+    for camera, time_s in enumerate(reading.frame_times_s):
+        if not now_s - time_s <= safety.frame_age_s:
+            raise Halt(f"Camera {camera} has given no new frame for {now_s - time_s:.2f} s.")
+    if not np.isfinite(reading.opening_m + reading.force_n.sum()):
+        raise Halt("The finger opening or the wrist force is not a finite number.")
+    measured = zip(reading.angles_rad.tolist(), reading.velocities_rad_s.tolist(), strict=True)
+    for joint, (angle, velocity) in zip(arm.joints, measured, strict=True):
+        if not joint.range_rad[0] <= angle <= joint.range_rad[1]:
+            raise Halt(f"{joint.name} is at {angle:.3f} rad, outside {joint.range_rad}.")
+        if not abs(velocity) <= _OVERSPEED * joint.speed_rad_s:
+            raise Halt(f"{joint.name} turns at {velocity:.2f} rad/s, over {joint.speed_rad_s}.")
+
+
+def check_tool(safety: Safety, cell: Cell, tool: Tool) -> None:
+    """Raises `Halt` unless the gripper is in the cell's box and points down."""
+    position, low, high = tool.pose[0, :3], cell.workspace_low_m, cell.workspace_high_m
+    if max((low - position).max(), (position - high).max()) > safety.fence_m:
+        raise Halt(
+            f"The pinch point, at {position.round(3).tolist()}, is outside its box, {low} to"
+            f" {high}. Guide the arm into the box by hand."
+        )
+    if (tilt_deg := np.degrees(np.arccos(min(tool.downness[0], 1)))) > safety.tilt_deg:
+        raise Halt(
+            f"The gripper points {tilt_deg:.0f} degrees from straight down. Turn it down by hand."
+        )

@@ -1,0 +1,1 @@
+"""The Sawyer, over ROS 1, with no ROS installed."""

@@ -1,0 +1,199 @@
+"""The Sawyer as a `Robot`. It never clears a stop, and never suppresses the robot's own safety."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ...core.errors import UserError
+from ...envs.arm import SAWYER, Kinematics
+from ..cameras import Camera, OpenCvCamera
+from ..config import Feed, RealConfig
+from ..interface import Halt, Reading
+from ..robotiq import Robotiq
+from ..waiting import wait_until
+from . import messages
+from .electric_gripper import ElectricGripper
+from .node import Node
+
+_LIMB = "/robot/limb/right"
+_JOINTS = "/robot/joint_states"
+_STATE, _ENDPOINT = "/robot/state", f"{_LIMB}/endpoint_state"
+_COLLISION = f"{_LIMB}/collision_detection_state"
+# Each topic's type, and how old its newest message may be.
+_WATCHED = {
+    _STATE: ("intera_core_msgs/RobotAssemblyState", 1.0),
+    _ENDPOINT: ("intera_core_msgs/EndpointState", 0.15),
+    _COLLISION: ("intera_core_msgs/CollisionDetectionState", math.inf),
+}
+_NAMES = [joint.name for joint in SAWYER.joints]
+_COMMAND_TIMEOUT_S = 0.1
+_CONNECT_S = 10.0
+_ENDPOINT_TOLERANCE_M, _ENDPOINT_TOLERANCE_DEG = 0.01, 2.0
+
+
+class Sawyer:
+    arm = SAWYER
+
+    def __init__(self, config: RealConfig) -> None:
+        # Stamps are never read: the robot's clock can be seconds from ours.
+        self._joints: dict[str, tuple[float, float, float]] = {}
+        self._newest: dict[str, tuple[float, Any]] = {}
+        self._enabled, self._collided = False, False
+        with contextlib.ExitStack() as stack:
+            self._connect(config, stack)
+            self._check_kinematics(config)
+            self._resources = stack.pop_all()
+
+    def read(self) -> Reading:
+        self._check_faults()
+        times, angles, velocities = np.array([self._joints[name] for name in _NAMES]).T
+        force = self._newest[_ENDPOINT][1].wrench.force
+        return Reading(
+            time_s=times.min(),
+            angles_rad=angles,
+            velocities_rad_s=velocities,
+            opening_m=self._gripper.opening_m(),
+            force_n=np.array([force.x, force.y, force.z]),
+            frame_times_s=[camera.time_s for camera in self._cameras],
+        )
+
+    def images(self) -> Sequence[np.ndarray]:
+        return [camera.image for camera in self._cameras]
+
+    def enable(self) -> None:
+        def enabled() -> bool:
+            self._check_faults()
+            if not self._newest[_STATE][1].enabled:
+                self._enabler.publish(self._enabler.kind.new(True))
+            return self._newest[_STATE][1].enabled
+
+        self._timeout.publish(self._timeout.kind.new(_COMMAND_TIMEOUT_S))
+        wait_until(enabled, _CONNECT_S, lambda: "The robot would not enable. See its screen.")
+        self._enabled = True
+        self._gripper.enable()
+
+    def move(self, joint_velocity: np.ndarray) -> None:
+        header, none = self._header.new(0, messages.stamp(time.time_ns()), ""), np.empty(0)
+        command = self._commands.kind.new
+        velocity = np.array(joint_velocity, float)
+        self._commands.publish(
+            command(header, command.VELOCITY_MODE, _NAMES, none, velocity, none, none)
+        )
+        if not self._commands.connected:
+            raise Halt("The robot has stopped taking joint commands. Check the network.")
+
+    def grip(self, close: bool) -> None:
+        self._gripper.grip(close)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _connect(self, config: RealConfig, stack: contextlib.ExitStack) -> None:
+        def own(resource: Any) -> Any:
+            return stack.enter_context(contextlib.closing(resource))
+
+        stroke_m, robotiq = config.cell.gripper_stroke_m, config.gripper.kind == "robotiq"
+        # The serial port is exclusive. Opened first, it turns a second program away harmlessly.
+        if robotiq:
+            self._gripper = own(Robotiq(config.gripper, stroke_m))
+        self._node = node = own(Node(config.sawyer.address, config.sawyer.port))
+        self._header = messages.MessageType("std_msgs/Header")
+        self._commands = node.advertise(f"{_LIMB}/joint_command", "intera_core_msgs/JointCommand")
+        self._timeout = node.advertise(f"{_LIMB}/joint_command_timeout", "std_msgs/Float64", True)
+        self._enabler = node.advertise("/robot/set_super_enable", "std_msgs/Bool")
+        node.subscribe(_JOINTS, "sensor_msgs/JointState", self._receive_joints)
+        for topic, (kind, _) in _WATCHED.items():
+            node.subscribe(topic, kind, self._keeper(topic))
+        self._cameras = [own(self._open_camera(feed)) for feed in config.feeds]
+        wait_until(
+            lambda: not self._awaited(), _CONNECT_S, lambda: "; ".join(self._awaited()) + "."
+        )
+        if not robotiq:
+            self._gripper = own(ElectricGripper(node, stroke_m))
+
+    def _open_camera(self, feed: Feed) -> Camera:
+        if feed.device:
+            return OpenCvCamera(feed)
+        camera = Camera(feed.topic)
+        self._node.subscribe(feed.topic, "sensor_msgs/Image", camera.offer_ros, feed.host)
+        return camera
+
+    def _awaited(self) -> list[str]:
+        self._check_cameras()
+        silent = [topic for topic in _WATCHED if topic not in self._newest]
+        silent += [_JOINTS] * (len(self._joints) < len(_NAMES))
+        silent += [camera.name for camera in self._cameras if not camera.image.size]
+        subscribers = self._node.subscribers
+        return [
+            f"Nothing has come from {name}"
+            + (f" ({subscribers[name].problem})" if name in subscribers else "")
+            for name in silent
+        ] + [
+            f"The robot has not dialled back for {publisher.topic}; a firewall here may block it"
+            for publisher in (self._commands, self._timeout, self._enabler)
+            if not publisher.connected
+        ]
+
+    def _receive_joints(self, message: Any) -> None:
+        """Several nodes publish here, each with some joints, in any order."""
+        now_s = time.monotonic()
+        for name, angle, velocity in zip(
+            message.name, message.position, message.velocity, strict=False
+        ):
+            if name in _NAMES:
+                self._joints[name] = (now_s, angle, velocity)
+
+    def _keeper(self, topic: str) -> Callable[[Any], None]:
+        def keep(message: Any) -> None:
+            self._newest[topic] = (time.monotonic(), message)
+            # The flag may last one message, and fall between two readings.
+            self._collided |= topic == _COLLISION and message.collision_state and self._enabled
+
+        return keep
+
+    def _check_cameras(self) -> None:
+        for camera in self._cameras:
+            if camera.problem:
+                raise Halt(f"The camera {camera.name} {camera.problem}.")
+
+    def _check_faults(self) -> None:
+        state = self._newest[_STATE][1]
+        if state.stopped or state.estop_button != state.ESTOP_BUTTON_UNPRESSED:
+            raise Halt("The robot is e-stopped. Make it safe, then clear the stop on the robot.")
+        if state.error or (self._enabled and not state.enabled):
+            raise Halt("The robot reports an error or has been disabled. See its screen.")
+        if self._collided or self._newest[_COLLISION][1].collision_state:
+            raise Halt("The robot reports a collision.")
+        if self._node.shutdown_reason is not None:
+            raise Halt(f"The ROS master shut this node down: {self._node.shutdown_reason}")
+        for topic, (_, limit_s) in _WATCHED.items():
+            if (age_s := time.monotonic() - self._newest[topic][0]) > limit_s:
+                raise Halt(f"The last message on {topic} is {age_s:.2f} s old.")
+        if not self._newest[_ENDPOINT][1].valid:
+            raise Halt("The robot's endpoint state is not valid, so the wrist force is unknown.")
+        self._check_cameras()
+
+    def _check_kinematics(self, config: RealConfig) -> None:
+        given_m = config.sawyer.endpoint_offset_m
+        offset_m = config.cell.pinch_offset_m if given_m is None else given_m
+        (ours,), _ = Kinematics(SAWYER, offset_m)(self.read().angles_rad[None])
+        pose = self._newest[_ENDPOINT][1].pose
+        point, turn = pose.position, pose.orientation
+        error_m = np.array([point.x, point.y, point.z]) - ours[:3, 3]
+        axis = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix()[:, 2]
+        error_deg = np.degrees(np.arccos(np.clip(axis @ ours[:3, 2], -1, 1)))
+        if not (
+            np.linalg.norm(error_m) <= _ENDPOINT_TOLERANCE_M
+            and error_deg <= _ENDPOINT_TOLERANCE_DEG
+        ):
+            raise UserError(
+                f"The robot's endpoint is {1000 * np.linalg.norm(error_m):.0f} mm and"
+                f" {error_deg:.1f} degrees from where our kinematics put it. It lies"
+                f" {offset_m + error_m @ ours[:3, 2]:.4f} m along the flange's axis. If that is"
+                " the robot's configured tip, set sawyer.endpoint_offset_m to it."
+            )

@@ -1,0 +1,70 @@
+"""Rethink's electric gripper, through the robot's I/O topics."""
+
+import json
+import math
+import time
+from typing import Any
+
+from ..gripper import Gripper
+from ..interface import Halt
+from ..waiting import wait_until
+from . import messages
+from .node import Node
+
+_TOPICS = "/io/end_effector/right_gripper"
+_TRAVEL_M = 0.041667
+_RESEND_S, _ACKNOWLEDGE_S, _CALIBRATION_S = 0.1, 1.0, 10.0
+
+
+class ElectricGripper(Gripper):
+    """Its state is published only on change, so its age says nothing. Acknowledgements do."""
+
+    def __init__(self, node: Node, stroke_m: float) -> None:
+        super().__init__()
+        # The fingers can be mounted at several widths. The travel is always the same.
+        self._shut_gap_m = max(stroke_m - _TRAVEL_M, 0)
+        self._signals: dict[str, Any] = {}
+        self._acknowledged: list[Any] = []
+        self._sent: bool | None = None
+        self._commands = node.advertise(f"{_TOPICS}/command", "intera_core_msgs/IOComponentCommand")
+        node.subscribe(f"{_TOPICS}/state", "intera_core_msgs/IODeviceStatus", self._receive)
+        wait_until(
+            lambda: self._commands.connected and math.isfinite(self._opening_m),
+            _CALIBRATION_S,
+            lambda: f"No Rethink gripper answers on {_TOPICS}. Check gripper.kind.",
+        )
+        self._thread.start()
+
+    def enable(self) -> None:
+        if not self._signals.get("is_calibrated"):
+            self._set("calibrate", "bool", True)
+        wait_until(
+            lambda: self._signals.get("is_calibrated"),
+            _CALIBRATION_S,
+            lambda: "The Rethink gripper did not finish calibrating.",
+        )
+
+    def _exchange(self) -> None:
+        if self._signals.get("has_error"):
+            raise OSError("it reports an error")
+        if (close := self._close) != self._sent:
+            self._set("position_m", "float", 0.0 if close else _TRAVEL_M)
+            self._sent = close
+
+    def _set(self, signal: str, kind: str, value: float) -> None:
+        arguments = {"signals": {signal: {"format": {"type": kind}, "data": [value]}}}
+        stamp, began_s = messages.stamp(time.time_ns()), time.monotonic()
+        sent_s = -math.inf
+        while stamp not in self._acknowledged:
+            if time.monotonic() - began_s > _ACKNOWLEDGE_S:
+                raise Halt(f"the Rethink gripper did not acknowledge {signal}")
+            if time.monotonic() - sent_s > _RESEND_S:
+                sent_s = time.monotonic()
+                self._commands.publish(self._commands.kind.new(stamp, "set", json.dumps(arguments)))
+            time.sleep(0.005)
+
+    def _receive(self, state: Any) -> None:
+        self._signals |= {s.name: next(iter(json.loads(s.data)), None) for s in state.signals}
+        self._acknowledged = state.commands
+        if (position_m := self._signals.get("position_response_m")) is not None:
+            self._opening_m = self._shut_gap_m + position_m

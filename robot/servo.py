@@ -1,0 +1,134 @@
+"""The 100 Hz loop beneath the policy. Every command to an arm passes through here."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ..envs.cell import Cell
+from ..envs.controller import Controller, Tool
+from .interface import Halt, Reading, Robot
+from .safety import Safety, check_reading, check_tool, widened
+
+PERIOD_S = 0.01
+
+
+class Servo:
+    """Checks, ramps and sends joint velocities. The first fault stops it for good.
+
+    Until `start` it only watches, which is all that a dry run does.
+    """
+
+    def __init__(self, robot: Robot, cell: Cell, safety: Safety, now: Callable[[], float]) -> None:
+        self._robot, self._safety, self._now = robot, safety, now
+        self._action_life_s = 1 / cell.control_hz + safety.action_deadline_s
+        self._cells = {False: cell, True: widened(cell, safety.reset_reach_m)}
+        self._controllers = {wide: Controller(robot.arm, box) for wide, box in self._cells.items()}
+        self._lock = threading.RLock()
+        self._started, self._retreating, self._wide, self._deadline_s = False, False, True, np.inf
+        self._command = self._target = self._still = np.zeros((1, len(robot.arm.joints)))
+        self._resting_force_n = robot.read().force_n
+        self.sent_s = now()
+        self.fault: Halt | None = None
+        self.pressed = False
+        """The soft force limit was passed, and only a retreat will move the arm."""
+        self._sense()
+
+    def start(self) -> None:
+        with self._lock:
+            self._started, self._resting_force_n = True, self._robot.read().force_n
+
+    def sense(self) -> tuple[Reading, Tool]:
+        """A new reading that has passed every check."""
+        with self._guard():
+            self._sense()
+        self.check()
+        return self.reading, self.tool
+
+    def act(self, action: np.ndarray, wide: bool = False, retreating: bool = False) -> None:
+        """Follows an action until the next, which must come in time. `wide` is the reset's box."""
+        with self._guard():
+            self._wide, self._retreating = wide, retreating
+            self.pressed &= not retreating
+            self._sense()
+            self._deadline_s = self._now() + self._action_life_s
+            if not self.pressed:
+                self._target = self._controllers[wide].joint_velocity(self.tool, action[None, :4])
+                if self._started:
+                    self._robot.grip(bool(action[4] > 0))
+            self._ramp()
+        self.check()
+
+    def hold(self) -> None:
+        """Comes to rest, and waits without a deadline."""
+        with self._lock:
+            self._target, self._deadline_s, self._retreating = self._still, np.inf, False
+
+    def tick(self) -> None:
+        """Never raises. After a fault it goes on sending zeros."""
+        with self._guard():
+            self._sense()
+            self._ramp()
+
+    def stop(self, fault: Halt) -> None:
+        """Asks for zero at once, so the robot brakes as hard as it is able."""
+        with self._lock:
+            self.fault, self._command = self.fault or fault, self._still
+            # If even this fails, the robot's own timeout stops it.
+            with contextlib.suppress(Exception):
+                self._send()
+
+    @contextlib.contextmanager
+    def silenced(self) -> Iterator[None]:
+        """Sends nothing during the block, to test the robot's own timeout, and zeros after it."""
+        with self._lock:
+            self.hold()
+            self._command = self._still
+            yield
+
+    def check(self) -> None:
+        if self.fault:
+            # Each raise would otherwise add to the one traceback, a hundred times a second.
+            raise self.fault.with_traceback(None)
+
+    @contextlib.contextmanager
+    def _guard(self) -> Iterator[None]:
+        """Whatever goes wrong in the block stops the arm. The first such thing is the `fault`."""
+        with self._lock:
+            try:
+                yield
+            except Halt as halt:
+                self.stop(halt)
+            except Exception as error:
+                self.stop(Halt(f"The robot's driver failed: {error!r}"))
+
+    def _ramp(self) -> None:
+        period_s = min(self._now() - self.sent_s, PERIOD_S)
+        self._command = self._controllers[True].ramp(self._command, self._target, period_s)
+        self._send()
+
+    def _send(self) -> None:
+        self.sent_s = self._now()
+        if not np.isfinite(self._command).all():
+            raise Halt("The joint command is not finite.")
+        if self._started:
+            self._robot.move(self._command[0])
+
+    def _sense(self) -> None:
+        self.check()
+        reading, safety = self._robot.read(), self._safety
+        check_reading(safety, self._robot.arm, reading, self._now())
+        if self._now() > self._deadline_s:
+            raise Halt(
+                f"No action came for {self._action_life_s:.2f} s. The policy is late or hung."
+            )
+        force_n = np.linalg.norm(reading.force_n - self._resting_force_n)
+        if force_n > safety.stop_force_n:
+            raise Halt(
+                f"The wrist force is {force_n:.0f} N, over the limit of {safety.stop_force_n:.0f} N."
+            )
+        if force_n > safety.soft_force_n and not self._retreating:
+            self.pressed, self._target = True, self._still
+        self.reading, self.tool = reading, self._controllers[True].locate(reading.angles_rad[None])
+        check_tool(safety, self._cells[self._wide], self.tool)

@@ -1,0 +1,75 @@
+"""Opens a cell, real or stand-in, and sees that every way out leaves the arm still."""
+
+import contextlib
+import gc
+import pkgutil
+import sys
+import time
+from collections.abc import Iterator
+
+from ..core.errors import UserError
+from ..envs.config import EnvConfig
+from ..envs.controller import Controller
+from . import operator
+from .config import Motion, RealConfig, RobotConfig, StandInConfig
+from .episodes import Rig
+from .interface import Robot
+from .reset import Reset
+from .safety import widened
+from .sawyer.driver import Sawyer
+from .scoring import ArucoScorer, OperatorScorer
+from .stand_in.simulated import StandInStation
+from .station import RealStation
+
+
+@contextlib.contextmanager
+def open_rig(config: RobotConfig, task: str, motion: Motion) -> Iterator[Rig]:
+    env = EnvConfig(task=task, cell=config.cell)
+    if isinstance(config, StandInConfig):
+        stand_in = StandInStation(config, task, motion.speed)
+        with contextlib.closing(stand_in.robot):
+            yield Rig(config.kind, env, stand_in, stand_in.reset, stand_in)
+        return
+    with contextlib.closing(connect(config)) as robot:
+        Controller(robot.arm, widened(config.cell, config.safety.reset_reach_m)).check_workspace()
+        fovs_deg = [feed.fov_deg for feed in config.feeds]
+        station = RealStation(robot, config.cell, config.safety, fovs_deg, motion.speed)
+        station.observe()
+        reset = (lambda _: None) if motion.dry_run else Reset(station, env, config)
+        tagged = config.scoring == "aruco"
+        scorer = ArucoScorer(station, env, config.cubes) if tagged else OperatorScorer()
+        if not motion.dry_run:
+            if not (motion.yes or _confirmed(motion)):
+                raise UserError("Not confirmed, so the arm did not move.")
+            robot.enable()
+        # A full collection over everything imported would stall the servo for many periods.
+        gc.collect()
+        gc.freeze()
+        # Compiling and collecting held up the readers too.
+        time.sleep(config.safety.frame_age_s)
+        with station.running(lambda text: print(text, file=sys.stderr, flush=True)):
+            if not motion.dry_run:
+                station.servo.start()
+            yield Rig(config.kind, env, station, reset, scorer)
+
+
+def connect(config: RealConfig) -> Robot:
+    if config.kind == "sawyer":
+        return Sawyer(config)
+    try:
+        driver = pkgutil.resolve_name(config.driver)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"Cannot load driver {config.driver!r}: {error}. Give `module:function`, for a module"
+            " that is installed or lies beside the cell file."
+        ) from error
+    return driver(config)
+
+
+def _confirmed(motion: Motion) -> bool:
+    if not sys.stdin.isatty():
+        raise UserError("The arm moves only after a confirmation. Use a terminal, or pass --yes.")
+    return operator.ask_yes_or_no(
+        f"The arm is about to move, at {motion.speed:.0%} speed. Is the cell clear, and is the"
+        " e-stop in your hand?"
+    )

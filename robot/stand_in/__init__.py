@@ -1,0 +1,1 @@
+"""Simulators that training never sees, behind the `Robot` interface."""

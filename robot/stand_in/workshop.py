@@ -1,0 +1,149 @@
+"""A busier scene, drawn by MuJoCo's OpenGL renderer: shadows, tags, cables and clutter.
+
+Everything added here is for the eye alone. The physics runs on the plain model.
+"""
+
+import importlib
+import itertools
+import os
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ...core.errors import UserError
+from ...envs import cameras, scene
+from ...envs.cell import Cell
+from ...envs.config import EnvConfig
+from ...envs.engine import mujoco
+from ...envs.tasks import TASKS
+from ..config import CubesConfig
+from .optics import floor_picture
+
+_TAG_FACE_PX = 120
+# Each piece of clutter: shape, size, place relative to the floor's centre, and colour.
+_CLUTTER = (
+    ("box", (1.2, 1.2, 0.01), (0, 0, -0.06), (0.5, 0.42, 0.35)),
+    ("box", (0.02, 1.5, 0.7), (-1.0, 0, 0.5), (0.75, 0.75, 0.7)),
+    ("box", (0.06, 0.1, 0.11), (-0.3, 0.42, 0.05), (0.15, 0.3, 0.6)),
+    ("box", (0.08, 0.05, 0.09), (-0.38, -0.36, 0.04), (0.7, 0.55, 0.35)),
+    ("cylinder", (0.035, 0.12, 0), (-0.15, -0.4, 0.06), (0.8, 0.8, 0.85)),
+    ("cylinder", (0.03, 0.11, 0), (-0.42, 0.2, 0.05), (0.85, 0.4, 0.1)),
+    ("sphere", (0.05, 0, 0), (-0.45, -0.15, 0.08), (0.55, 0.15, 0.45)),
+)
+_DARK, _METAL, _BLUE = (0.06, 0.06, 0.06), (0.7, 0.7, 0.72), (0.1, 0.35, 0.75)
+
+
+class OpenGlView:
+    def __init__(self, env: EnvConfig, floor_image: str | None, side: int) -> None:
+        self._gl, self._side = _gl_context(side), side
+        self._gl.make_current()
+        self._model = _furnish(env, floor_image, side)
+        self._data = mujoco.MjData(self._model)
+        self._scene, self._options = mujoco.MjvScene(self._model, 200), mujoco.MjvOption()
+        self._options.sitegroup[:] = 0
+        self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+
+    def __call__(self, qpos: np.ndarray) -> np.ndarray:
+        model, data, side = self._model, self._data, self._side
+        data.qpos[:] = qpos
+        for compute in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight):
+            compute(model, data)
+        self._gl.make_current()
+        images = np.empty((model.ncam, side, side, 3), np.uint8)
+        camera, viewport = mujoco.MjvCamera(), mujoco.MjrRect(0, 0, side, side)
+        camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
+        for camera.fixedcamid, image in enumerate(images):
+            everything = mujoco.mjtCatBit.mjCAT_ALL
+            mujoco.mjv_updateScene(
+                model, data, self._options, None, camera, everything, self._scene
+            )
+            mujoco.mjr_render(viewport, self._scene, self._context)
+            mujoco.mjr_readPixels(image, None, viewport, self._context)
+        return np.ascontiguousarray(images[:, ::-1])
+
+    def close(self) -> None:
+        self._gl.make_current()
+        self._context.free()
+        self._gl.free()
+
+
+def _gl_context(side: int) -> Any:
+    """Software rendering, which needs no display, unless MUJOCO_GL names another backend."""
+    backend = os.environ.get("MUJOCO_GL", "osmesa")
+    try:
+        return importlib.import_module(f"mujoco.{backend}").GLContext(side, side)
+    except Exception as error:
+        raise UserError(
+            f"This stand-in needs OpenGL, and the {backend} backend did not start ({error})."
+            " On Debian or Ubuntu: sudo apt-get install libosmesa6. With a GPU, MUJOCO_GL=egl also"
+            " works. The other stand-ins need no OpenGL."
+        ) from error
+
+
+def _furnish(env: EnvConfig, floor_image: str | None, side: int) -> Any:
+    spec, cell = mujoco.MjSpec.from_string(scene.build_xml(env)), env.cell
+    visual = spec.visual
+    visual.global_.offwidth = visual.global_.offheight = side
+    visual.quality.shadowsize, visual.quality.offsamples = 512, 0
+    visual.quality.numslices, visual.quality.numstacks, visual.quality.numquads = 12, 6, 1
+    visual.headlight.ambient, visual.headlight.diffuse = (0.45,) * 3, (0.15,) * 3
+    spec.worldbody.add_light(
+        pos=np.add(cell.floor_centre_m, (0.3, -0.25, 0.9)),
+        dir=(-0.3, 0.25, -0.9),
+        diffuse=(0.5,) * 3,
+        cutoff=35,
+        exponent=1,
+    )
+    for camera, pose in zip(cell.cameras, cameras.nominal_poses(cell.cameras), strict=True):
+        # MuJoCo's cameras look along -z with y up.
+        quat = cameras.turned(pose[None, 3:], np.array([[[np.pi, 0, 0]]]))[0, 0]
+        spec.worldbody.add_camera(pos=pose[:3], quat=quat, fovy=camera.fov_deg)
+    if floor_image:
+        _wrap(spec, "floor", floor_picture(floor_image), mujoco.mjtTexture.mjTEXTURE_2D)
+    for cube, (tag, *_) in zip(TASKS[env.task].objects, CubesConfig().tag_ids, strict=False):
+        face = _tagged_face(cube.colour, tag, CubesConfig().tag_size_m / Cell.cube_size_m)
+        _wrap(spec, cube.name, face, mujoco.mjtTexture.mjTEXTURE_CUBE)
+    for shape, size, place, colour in _CLUTTER:
+        _decorate(spec.worldbody, shape, colour, size=size, pos=np.add(cell.floor_centre_m, place))
+    _detail_gripper(spec, cell.pinch_offset_m)
+    return spec.compile()
+
+
+def _detail_gripper(spec: Any, pinch_m: float) -> None:
+    gripper = spec.body("gripper")
+    _decorate(gripper, "cylinder", _METAL, size=(0.043, 0.008, 0), pos=(0, 0, pinch_m - 0.125))
+    _decorate(gripper, "box", _BLUE, size=(0.02, 0.016, 0.005), pos=(0, 0, pinch_m - 0.066))
+    cable = [(0.03, 0, 0.09), (0.06, 0.02, 0.1), (0.075, 0.03, 0.06), (0.06, 0.02, -0.06)]
+    for start, end in itertools.pairwise(cable):
+        _decorate(gripper, "capsule", _DARK, size=(0.004, 0, 0), fromto=(*start, *end))
+    for name, side in zip(scene.FINGERS, (1, -1), strict=True):
+        finger = spec.body(name)
+        _decorate(finger, "box", _METAL, size=(0.0115, 0.002, 0.016), pos=(0, -side * 0.004, 0.018))
+        link = (0, side * 0.004, -0.005, 0, side * 0.016, -0.04)
+        _decorate(finger, "capsule", _DARK, size=(0.007, 0, 0), fromto=link)
+
+
+def _tagged_face(colour: tuple[float, ...], tag: int, share: float) -> np.ndarray:
+    face = np.full((_TAG_FACE_PX, _TAG_FACE_PX, 3), 255 * np.array(colour), np.uint8)
+    margin = round(_TAG_FACE_PX * (1 - share) / 2)
+    dictionary = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_4X4_50)
+    marker = dictionary.generateImageMarker(tag, _TAG_FACE_PX - 2 * margin)
+    face[margin:-margin, margin:-margin] = marker[..., None]
+    return face
+
+
+def _wrap(spec: Any, material: str, picture: np.ndarray, kind: Any) -> None:
+    if kind == mujoco.mjtTexture.mjTEXTURE_CUBE:
+        picture = np.vstack([picture] * 6)
+    height, width = picture.shape[:2]
+    texture = spec.add_texture(name=material, type=kind, width=width, height=height, nchannel=3)
+    texture.data = picture.tobytes()
+    spec.material(material).textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = material
+    spec.material(material).rgba = (1, 1, 1, 1)
+
+
+def _decorate(body: Any, shape: str, colour: tuple[float, ...], **placement: Any) -> None:
+    kind = getattr(mujoco.mjtGeom, f"mjGEOM_{shape.upper()}")
+    body.add_geom(type=kind, rgba=(*colour, 1), contype=0, conaffinity=0, mass=0, **placement)

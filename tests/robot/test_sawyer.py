@@ -1,0 +1,90 @@
+import json
+import socket
+import time
+import xmlrpc.client
+
+import numpy as np
+import psutil
+import pytest
+from PIL import Image
+
+from sim2arm.core.errors import UserError
+from sim2arm.envs.draws import Draws, Stream
+from sim2arm.replay.episodes import episode_files, read_episode
+from sim2arm.robot.config import Motion, load_robot_config
+from sim2arm.robot.sawyer.node import Node
+from sim2arm.robot.session import open_rig
+
+
+def test_the_shipped_policy_stacks_from_a_stacked_start(fake, sim2arm, tmp_path):
+    fake.arrange([(0.62, 0.03, 0.125, 0.3), (0.62, 0.03, 0.075, 1.0)])
+    sim2arm(
+        "collect",
+        "pretrained:stack",
+        "--robot",
+        fake.cell_file(),
+        "--episodes",
+        1,
+        "--out",
+        tmp_path,
+        "--yes",
+    )
+    (info, arrays), report = read_episode(episode_files(tmp_path)[0]), fake.report()
+    changes = np.array(report["stacked"])
+    assert (changes < info.started_unix_s).sum() % 2 == 0 and len(changes) % 2 == 1
+    assert (info.robot, info.steps, report["speed"] < 0.01) == ("sawyer", 200, True)
+    assert np.median(np.diff(arrays["time_s"])) == pytest.approx(0.05, rel=0.02)
+    assert json.loads(sim2arm("data", "info", tmp_path, "--json").stdout)["steps"] == 200
+
+
+def test_the_reset_fetches_cornered_cubes(fake):
+    fake.arrange([(0.735, 0.125, 0.09, 0.2), (0.49, -0.115, 0.08, 0.9)])
+    with open_rig(load_robot_config(fake.cell_file()), "stack", Motion(yes=True)) as rig:
+        rig.reset(Draws.for_episodes(Stream.COLLECTION, 0, [0]))
+    cubes = np.array(fake.report()["cubes"]) - (0.6, 0, 0.0748)
+    assert np.abs(cubes[:, :2]).max() < 0.1 and np.abs(cubes[:, 2]).max() < 0.002
+    assert np.linalg.norm(cubes[0] - cubes[1]) > 0.075
+
+
+def test_the_doctor_passes_the_driver_with_a_rethink_gripper(rethink_fake, sim2arm, tmp_path):
+    result = sim2arm("doctor", "--robot", rethink_fake.cell_file(), "--move", "--yes", cwd=tmp_path)
+    names = [line.removeprefix("ok    ").partition(":")[0] for line in result.stdout.splitlines()]
+    assert names == ["readings", "timing", "picture", "cubes", "tracking", "gripper", "watchdog"]
+    # The fake's cameras are where the file says, so the views agree but for the cubes and noise.
+    picture = np.asarray(Image.open(tmp_path / "doctor.png"), float)
+    assert (np.abs(picture[:, 2:258] - picture[:, 258:514]).max(axis=-1) < 25).mean() > 0.88
+
+
+def test_the_node_listens_on_one_interface_and_to_the_robot_alone(fake):
+    node = Node("127.0.0.1", fake.settings["port"])
+    try:
+        ports = [server.server_address[1] for server in node.servers]
+        listening = [c.laddr for c in psutil.Process().net_connections() if c.status == "LISTEN"]
+        assert {ip for ip, port in listening if port in ports} == {"127.0.0.1"}
+        for port in ports:
+            with socket.create_connection(("127.0.0.1", port), 2, ("127.0.0.2", 0)) as stranger:
+                assert stranger.recv(1) == b""
+        with xmlrpc.client.ServerProxy(f"http://127.0.0.1:{ports[0]}") as robot:
+            assert robot.getPid("/master") == [1, "", psutil.Process().pid]
+            assert robot.requestTopic("/master", "/none", [["TCPROS"]])[0] == -1
+    finally:
+        node.close()
+
+
+def test_a_second_program_shuts_the_first_down(fake):
+    nodes = [Node("127.0.0.1", fake.settings["port"]) for _ in range(2)]
+    for node in nodes:
+        node.advertise("/anything", "std_msgs/Bool")
+    deadline = time.monotonic() + 10
+    while nodes[0].shutdown_reason is None and time.monotonic() < deadline:
+        time.sleep(0.05)
+    for node in nodes:
+        node.close()
+    assert "same name" in nodes[0].shutdown_reason
+
+
+def test_a_robot_that_is_off_gets_a_clear_error():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(UserError, match="No ROS master answers"):
+            Node(*unused.getsockname())

@@ -1,6 +1,7 @@
 """`sim2arm collect`, unattended, through the real driver against the tests' fake Sawyer.
 
 Usage: python benchmarks/fake_sawyer.py EPISODES   It runs in real time, resets included.
+Episodes stream to a replay server, which is killed early on and started anew a minute later.
 """
 
 import json
@@ -13,36 +14,53 @@ from pathlib import Path
 
 import numpy as np
 
+from sim2arm.launch.runtimes.distributed import environment
 from sim2arm.replay.episodes import episode_files, read_episode
+from sim2arm.replay.reverb_tables import ReverbReplay
 from sim2arm.reports.scores import wilson_interval
 
 HERE = Path(__file__).parent
+TESTS = HERE.parent / "tests"
 COMMAND = str(Path(sys.executable).with_name("sim2arm"))
 # A period is late when it lasts this much longer than its 50 ms.
 LATE_S = 0.005
+OUTAGE_BEGINS_S, OUTAGE_S = 45, 60
+
+
+def start_replay(*port: str) -> tuple[subprocess.Popen, str]:
+    command = [sys.executable, TESTS / "launch/real_server.py", *port]
+    server = subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment()
+    )
+    return server, server.stdout.readline().strip()
 
 
 def measure(episodes: str, folder: Path) -> dict:
-    fake_sawyer = runpy.run_path(str(HERE.parent / "tests/robot/fake_sawyer/remote.py"))[
-        "fake_sawyer"
-    ]
+    fake_sawyer = runpy.run_path(str(TESTS / "robot/fake_sawyer/remote.py"))["fake_sawyer"]
+    server, port = start_replay()
     with fake_sawyer(folder) as fake:
         fake.restart(0, ["shuffled joints", "clock offset"])
-        flags = [
-            "--robot",
-            fake.cell_file(),
-            "--episodes",
-            episodes,
-            "--out",
-            folder / "out",
+        flags = ["--robot", fake.cell_file(), "--episodes", episodes, "--out", folder / "out"]
+        command = [
+            COMMAND,
+            "collect",
+            "pretrained:stack",
+            *flags,
+            "--replay",
+            f"127.0.0.1:{port}",
             "--yes",
         ]
         started = time.time()
         # With no input, a reset that needed a person would end the run.
-        run = subprocess.run(
-            [COMMAND, "collect", "pretrained:stack", *flags], stdin=subprocess.DEVNULL
-        )
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL) as run:
+            time.sleep(OUTAGE_BEGINS_S)
+            server.kill()
+            time.sleep(OUTAGE_S)
+            server, _ = start_replay(port)
         minutes, changes = (time.time() - started) / 60, np.array(fake.report()["stacked"])
+    replay = ReverbReplay(f"127.0.0.1:{port}")
+    arrived = {number for _ in range(100) for number in replay.sample("real", 50)["episode"]}
+    server.kill()
     stacked, began_stacked, pressed, periods, latencies = [], 0, 0, [], []
     for info, arrays in map(read_episode, episode_files(folder / "out").values()):
         stacked.append((changes < info.started_unix_s + arrays["time_s"][-1]).sum() % 2)
@@ -53,6 +71,7 @@ def measure(episodes: str, folder: Path) -> dict:
     return {
         "exit_status": run.returncode,
         "episodes": len(stacked),
+        "episodes_in_replay": len(arrived),
         "minutes": round(minutes, 1),
         "strict": np.mean(stacked),
         "interval": np.round(wilson_interval(int(sum(stacked)), len(stacked)), 3).tolist(),

@@ -61,11 +61,12 @@ def _report(config: TrainConfig, run_dir: Path) -> dict[str, Score]:
     }
     save_video(run_dir / files.VIDEO, config, policies[roles[0]], episodes, seed=0)
     rows = read_metrics(run_dir / files.METRICS)
+    last = [row for row in rows if "progress" in row][-1]
     scenes = media.sheet(rollout.first_frames(config, _SHEET_SCENES), _SHEET_COLUMNS)
     report = Report(
         title=f"sim2arm: {config.task}, {run_dir.resolve().name}",
         summary=(
-            f"Trained for {rows[-1]['seconds'] / 60:.1f} minutes and {rows[-1]['steps']:,.0f} steps"
+            f"Trained for {last['seconds'] / 60:.1f} minutes and {last['steps']:,.0f} steps"
             f" on {core_count()} cores, in the {config.runtime} runtime, from seed {config.seed}."
         ),
         scores={f"{role} agent": result for role, result in scores.items()},

@@ -39,6 +39,11 @@ class Objectives:
     networks: Networks
     config: AgentConfig
 
+    @property
+    def bounds(self) -> Bounds:
+        mpo = self.config.mpo
+        return Bounds(mpo.kl_weights, mpo.kl_penalty, mpo.kl_mean, mpo.kl_stddev)
+
     def state(
         self, params: Params, target: Params, batch: Batch, key: Array
     ) -> tuple[Array, Metrics]:
@@ -104,9 +109,7 @@ class Objectives:
     def _improve(
         self, online: Gaussian, proposals: Proposals, params: Params
     ) -> tuple[Array, Metrics]:
-        mpo = self.config.mpo
-        bounds = Bounds(mpo.kl_weights, mpo.kl_penalty, mpo.kl_mean, mpo.kl_stddev)
-        return mpo_loss(online, *proposals, params["duals"], bounds)
+        return mpo_loss(online, *proposals, params["duals"], self.bounds)
 
     def _evaluate(
         self, params: Params, features: Array, batch: Batch, next_proposals: Proposals

@@ -11,7 +11,7 @@ import optax
 from jax import Array
 
 from ..core.spec import ACTION_SIZE
-from ..losses.mpo import Metrics, floor_duals, initial_duals
+from ..losses.mpo import Metrics, clip_duals, initial_duals
 from .config import Role
 from .networks import Params
 from .objectives import Batch, Objectives
@@ -114,7 +114,7 @@ class Updater:
             )
             for name, part in agent.params.items()
         }
-        params["duals"] = floor_duals(params["duals"])
+        params["duals"] = clip_duals(params["duals"], self.objectives.bounds)
         followed = {name: params[name] for name in agent.target}
         target = optax.incremental_update(followed, agent.target, mpo.target_rate)
         return AgentState(params, target, optimizer, agent.updates + 1, key), metrics

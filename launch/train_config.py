@@ -12,7 +12,7 @@ from ..robot.config import RealConfig, RobotConfig
 from .runtimes import distributed
 
 # For each task: the steps that a default run takes, and the minutes that it may never exceed.
-DEFAULT_BUDGETS = {"stack": (600_000, 14.0), "lift": (180_000, 4.5)}
+DEFAULT_BUDGETS = {"stack": (500_000, 14.0), "lift": (180_000, 4.5)}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,6 +4,7 @@ Abdolmaleki et al. 2018, "Relative Entropy Regularized Policy Iteration". The pe
 out-of-range actions is a second objective with its own temperature, as in MO-MPO (2020).
 """
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -46,8 +47,16 @@ def initial_duals(action_size: int) -> Duals:
     return Duals(-4 * scalar, 0 * scalar, 0 * vector, 10 * vector)
 
 
-def floor_duals(duals: Duals) -> Duals:
-    return Duals(*(jnp.maximum(dual, _MIN_LOG_DUAL) for dual in duals))
+def clip_duals(duals: Duals, bounds: Bounds) -> Duals:
+    """Floors every dual, and caps the KL multipliers at what the M step can ever need.
+
+    A free M step moves by about `bounds.weights` in KL, and a multiplier m shrinks that by
+    (2 / (2 + m))². Movement that outlasts the cap comes from other losses or from the optimiser's
+    noise. No multiplier can stop it, and one left to try grows until it drowns all other gradients.
+    """
+    caps = [2 * math.sqrt(bounds.weights / bound) for bound in (bounds.mean, bounds.stddev)]
+    ceilings = [math.inf, math.inf, *(cap + math.log(-math.expm1(-cap)) for cap in caps)]
+    return Duals(*(jnp.clip(d, _MIN_LOG_DUAL, top) for d, top in zip(duals, ceilings, strict=True)))
 
 
 def mpo_loss(

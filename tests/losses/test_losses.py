@@ -15,6 +15,7 @@ from sim2arm.losses.cloning import cloning_loss, position_loss
 from sim2arm.losses.critic import td_loss
 
 CASES, SAMPLES, BATCH, SIZE = 8, 10, 6, 5
+BOUNDS = mpo.Bounds(weights=0.1, penalty=0.001, mean=0.025, stddev=0.001)
 any_actions = arrays(np.float32, (4, 5), elements=st.floats(-2, 2, width=32))
 
 
@@ -67,11 +68,19 @@ def test_mpo_sends_no_gradient_to_the_target_the_samples_or_the_critic():
 
 def test_mpo_stays_finite_at_the_duals_floor():
     free, fixed = problems()
-    floor = mpo.floor_duals(jax.tree.map(lambda dual: dual - 1e6, mpo.initial_duals(SIZE)))
+    floor = mpo.clip_duals(jax.tree.map(lambda dual: dual - 1e6, mpo.initial_duals(SIZE)), BOUNDS)
     assert float(jax.nn.softplus(floor.temperature)) > 0
     free["temperature"][:] = free["penalty"][:] = floor.temperature
     result = jax.jit(jax.vmap(jax.value_and_grad(our_loss)))(free, fixed)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(result))
+
+
+def test_kl_multipliers_cannot_grow_without_end():
+    runaway = jax.tree.map(lambda dual: dual + 1e4, mpo.initial_duals(SIZE))
+    clipped = mpo.clip_duals(runaway, BOUNDS)
+    np.testing.assert_allclose(jax.nn.softplus(clipped.mean), 4, rtol=1e-5)
+    np.testing.assert_allclose(jax.nn.softplus(clipped.stddev), 20, rtol=1e-5)
+    assert clipped.temperature == runaway.temperature
 
 
 def test_the_critic_regresses_on_a_fixed_target():

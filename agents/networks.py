@@ -21,7 +21,9 @@ KEYS: dict[Role, tuple[str, ...]] = {"state": STATE_KEYS, "vision": VISION_KEYS}
 # Stage 2 tunes this module alone.
 FIRST_LAYER = "encoder/patches"
 
-_INITIAL_STDDEV, _MIN_STDDEV = 0.4, 0.05
+_INITIAL_STDDEV = 0.45
+# MPO's gradient grows as the deviation shrinks. The vision agent's would drown its cloning.
+_MIN_STDDEV: dict[Role, float] = {"state": 0.05, "vision": 0.2}
 _POSE_SPREAD = 0.015
 
 
@@ -66,7 +68,7 @@ class Networks:
         state, width = observation["state"], self.config.state_width
         # A teacher that used what the cameras cannot see could not be cloned.
         x = hk.Linear(width, name="input")(state[:, : self.spec.visible_state_size])
-        return PolicyOutput(_gaussian(_trunk(x, width)), state)
+        return PolicyOutput(_gaussian(_trunk(x, width), _MIN_STDDEV["state"]), state)
 
     def _vision_policy(self, observation: Inputs) -> PolicyOutput:
         width, batch = self.config.vision_width, len(observation["proprio"])
@@ -87,7 +89,7 @@ class Networks:
         x = jnp.concatenate([0.3 * x, gaps, jnp.tanh(5 * gaps), body], axis=-1)
         for name in ("control_0", "control_1"):
             x = jax.nn.silu(_linear(width, name)(x))
-        return PolicyOutput(_gaussian(x), features, offsets)
+        return PolicyOutput(_gaussian(x, _MIN_STDDEV["vision"]), features, offsets)
 
     def _encode(self, pixels: Array) -> Array:
         """Convolutions whose stride is their size, as matrix products, which a CPU does fastest."""
@@ -122,9 +124,9 @@ def _trunk(x: Array, width: int) -> Array:
     return x
 
 
-def _gaussian(x: Array) -> Gaussian:
+def _gaussian(x: Array, least: float) -> Gaussian:
     mean, spread = jnp.split(hk.Linear(2 * ACTION_SIZE, w_init=jnp.zeros, name="action")(x), 2, -1)
-    return Gaussian(mean, _MIN_STDDEV + jax.nn.softplus(spread) * (_INITIAL_STDDEV / np.log(2)))
+    return Gaussian(mean, least + jax.nn.softplus(spread) * (_INITIAL_STDDEV - least) / np.log(2))
 
 
 def _linear(width: int, name: str) -> hk.Linear:

@@ -1,6 +1,7 @@
-"""Stores the paper's five hours of episodes and reads them back, watching memory. Needs 9 GB of disk.
+"""Stores the paper's five hours of episodes and reads them back, watching memory.
 
 One stand-in episode is written 1,800 times, since collecting is not what is measured.
+It needs 9 GB of disk.
 """
 
 import json

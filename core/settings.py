@@ -3,9 +3,9 @@
 import contextlib
 import dataclasses
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_type_hints
 
 import msgspec
 import tomli
@@ -26,6 +26,13 @@ def check_range(config: object, low: float, high: float, *names: str) -> None:
             raise UserError(f"{name} is {value}; it must be from {low:,} to {high:,}.")
 
 
+def choose(what: str, name: str, valid: Collection[str]) -> str:
+    """The valid name that `name` is, in any letter case."""
+    if name.lower() not in valid:
+        raise unknown_name(what, name, valid)
+    return name.lower()
+
+
 def to_data(config: Any) -> dict[str, Any]:
     """Nested dictionaries and lists, as JSON holds them."""
     return msgspec.json.decode(msgspec.json.encode(config))
@@ -33,9 +40,9 @@ def to_data(config: Any) -> dict[str, Any]:
 
 def from_data(defaults: T, data: Mapping[str, Any]) -> T:
     """`defaults`, with the values that `data` gives."""
-    base = to_data(defaults)
+    merged = _merge(defaults, data, "", list(_keys(to_data(defaults))))
     try:
-        return msgspec.convert(_merge(base, data, "", list(_keys(base))), type(defaults))
+        return msgspec.convert(merged, type(defaults))
     except msgspec.ValidationError as error:
         raise UserError(str(error).replace("`$.", "`") + ".") from error
 
@@ -47,12 +54,15 @@ def read_toml(defaults: T, path: Path) -> T:
 
 
 @contextlib.contextmanager
-def toml_file(path: Path) -> Iterator[dict[str, Any]]:
-    """Yields the file's contents, and names the file in any user's error from the block."""
+def toml_file(path: Path, verbatim: str = "") -> Iterator[dict[str, Any]]:
+    """Yields the file's contents, and names the file in any user's error from the block.
+
+    Keys come in lower case, except within the table named `verbatim`.
+    """
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise UserError(f"A settings file may have {MAX_FILE_BYTES:,} bytes at most.")
-        yield tomli.loads(path.read_text(encoding="utf-8-sig"))
+        yield _lower_keys(tomli.loads(path.read_text(encoding="utf-8-sig")), verbatim)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
@@ -78,26 +88,50 @@ def _numbers(value: Any) -> Iterator[float]:
         yield value
 
 
-def _merge(base: Any, given: Any, prefix: str, all_keys: list[str]) -> Any:
-    if _is_table_list(base) and isinstance(given, list):
+def _lower_keys(value: Any, verbatim: str) -> Any:
+    if isinstance(value, list):
+        return [_lower_keys(item, verbatim) for item in value]
+    if not isinstance(value, dict):
+        return value
+    lowered = {}
+    for key, item in value.items():
+        if key.lower() in lowered:
+            raise UserError(f"The key {key.lower()!r} is given twice, in different letter case.")
+        lowered[key.lower()] = item if key.lower() == verbatim else _lower_keys(item, verbatim)
+    return lowered
+
+
+def _merge(default: Any, given: Any, prefix: str, all_keys: list[str]) -> Any:
+    """Checks `given`'s keys and choices against a default's fields, and fills in the rest."""
+    if isinstance(default, tuple) and default and isinstance(given, list):
+        # A list replaces the default whole, so its tables are only checked.
         for item in given:
-            _merge(base[0], item, prefix, all_keys)
+            _merge(default[0], item, prefix, all_keys)
         return given
-    if not (base and isinstance(base, dict) and isinstance(given, Mapping)):
+    if not (dataclasses.is_dataclass(default) and isinstance(given, Mapping)):
         return given
-    merged = dict(base)
+    merged, hints = to_data(default), get_type_hints(type(default))
     for key, value in given.items():
-        if key not in base:
-            raise _unknown_key(prefix, key, list(base), all_keys)
-        merged[key] = _merge(base[key], value, f"{prefix}{key}.", all_keys)
+        if key not in merged:
+            raise _unknown_key(prefix, key, list(merged), all_keys)
+        choices = list(_choices(hints[key]))
+        if choices and isinstance(value, str):
+            merged[key] = choose(prefix + key, value, choices)
+        else:
+            merged[key] = _merge(getattr(default, key), value, f"{prefix}{key}.", all_keys)
     return merged
+
+
+def _choices(hint: Any) -> Iterator[str]:
+    for part in get_args(hint):
+        yield from [part] if isinstance(part, str) else _choices(part)
 
 
 def _unknown_key(prefix: str, key: str, siblings: list[str], all_keys: list[str]) -> UserError:
     """Suggests a key spelled nearly the same, from this table first and then from any other."""
     by_last_part = {full.rpartition(".")[2]: full for full in all_keys}
     by_last_part |= {sibling: prefix + sibling for sibling in siblings}
-    for nearest in difflib.get_close_matches(key.lower(), by_last_part, n=1, cutoff=0.7):
+    for nearest in difflib.get_close_matches(key, by_last_part, n=1, cutoff=0.7):
         return UserError(f"Unknown key {prefix + key!r}. Did you mean {by_last_part[nearest]!r}?")
     return unknown_name("key", prefix + key, (prefix + sibling for sibling in siblings))
 
@@ -107,7 +141,3 @@ def _keys(table: dict[str, Any], prefix: str = "") -> Iterator[str]:
         yield prefix + key
         if isinstance(value, dict):
             yield from _keys(value, f"{prefix}{key}.")
-
-
-def _is_table_list(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)

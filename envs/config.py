@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any, Literal
 
 from ..core.errors import UserError, unknown_name
-from ..core.settings import check_range
+from ..core.settings import check_range, choose
 from .cell import Cell
 from .tasks import TASKS
 
@@ -99,8 +99,7 @@ class EnvConfig:
     randomization: Randomization = dataclasses.field(default_factory=Randomization)
 
     def __post_init__(self) -> None:
-        if self.task not in TASKS:
-            raise unknown_name("task", self.task, TASKS)
+        object.__setattr__(self, "task", choose("task", self.task, TASKS))
         if self.reward not in TASKS[self.task].rewards:
             raise unknown_name("reward", self.reward, TASKS[self.task].rewards)
         check_range(self, 1, 10_000, "episode_steps")

@@ -48,7 +48,7 @@ def dry_run(source: str, robot: RobotConfig) -> None:
     policy = load_for_cell(source, robot.cell)
     with open_rig(robot, policy.description.task, Motion(dry_run=True)) as rig:
         episode = run_episode(rig, policy)
-    action = episode.arrays["action"].mean(axis=0).round(2).tolist()
+    action = episode.arrays["action"].mean(axis=0, dtype=float).round(2).tolist()
     print(f"Dry run: {_summary(episode)}. Nothing was sent or saved. Mean action: {action}")
 
 

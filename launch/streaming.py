@@ -70,7 +70,7 @@ class Stream:
             if unsent != progress:
                 progress, deadline = unsent, time.monotonic() + _PATIENCE_S
             if time.monotonic() > deadline:
-                cause = self._problem() or "it does not answer"
+                cause = self._problem() or f"no answer; see {self._folder / LOGS}"
                 raise RunError(
                     f"Every episode is on disk, but replay lacks some ({cause})."
                     " To send them without moving the arm, run this again with --episodes 0."

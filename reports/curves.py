@@ -28,7 +28,13 @@ def curves_svg(rows: Rows) -> bytes:
                 name = f"{role}/{metric}"
                 if points := [(row["steps"], row[name]) for row in rows if name in row]:
                     marker = "." if len(points) < 30 else ""
-                    axes.plot(*zip(*points, strict=True), style + marker, color=colour, label=name)
+                    axes.plot(
+                        *zip(*points, strict=True),
+                        ls=style,
+                        marker=marker,
+                        color=colour,
+                        label=name,
+                    )
         if axes.lines:
             axes.set_yscale("log" if log else "linear")
             axes.legend(frameon=False, fontsize="small")

@@ -37,12 +37,11 @@ def check_video_path(path: Path) -> None:
         raise UserError(f"The video's name, {path}, must end in {', '.join(_VIDEO_SUFFIXES)}.")
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give the video another name.")
-    if not path.parent.is_dir():
-        raise UserError(f"There is no folder {path.parent} to put the video in.")
 
 
 def write_video(path: Path, frames: Iterable[np.ndarray], rate_hz: float) -> None:
     """Frames [H, W, 3], with even sides."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     frames = iter(frames)
     first = next(frames)
     if path.suffix.lower() == ".gif":

@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..core.errors import UserError, unknown_name
-from ..core.settings import check_range, from_data, toml_file
+from ..core.errors import UserError
+from ..core.settings import check_range, choose, from_data, toml_file
 from ..envs.cell import Cell, Vector
 from .safety import Safety
 
@@ -165,14 +165,13 @@ class Motion:
 def load_robot_config(robot: str) -> RobotConfig:
     """`robot` is `stand-in:NAME` or the path of a cell file."""
     path = _locate(robot)
-    with toml_file(path) as data:
+    with toml_file(path, verbatim="options") as data:
         kinds = (_STAND_IN, "sawyer", "custom")
         if "kind" not in data:
             raise UserError(f"The key 'kind' is missing. Set it to one of: {', '.join(kinds)}.")
-        if data["kind"] not in kinds:
-            raise unknown_name("kind", str(data["kind"]), kinds)
+        kind = choose("kind", str(data["kind"]), kinds)
         _move_box_with_floor(data.get("cell"))
-        if data["kind"] == _STAND_IN:
+        if kind == _STAND_IN:
             return _with_floor_image_found(from_data(StandInConfig(), data), path.parent)
         config = from_data(RealConfig(), data)
         _check_real(config, data)
@@ -187,10 +186,7 @@ def _locate(robot: str) -> Path:
         return Path(robot)
     folder = Path(str(resources.files(__package__ or ""))) / "stand_in" / "cells"
     cells = {f"{_STAND_IN}:{file.stem}": file for file in folder.glob("*.toml")}
-    name = f"{_STAND_IN}:lab" if robot == _STAND_IN else robot
-    if name not in cells:
-        raise unknown_name("stand-in", robot, cells)
-    return cells[name]
+    return cells[choose("stand-in", f"{_STAND_IN}:lab" if robot == _STAND_IN else robot, cells)]
 
 
 def _move_box_with_floor(cell: Any) -> None:

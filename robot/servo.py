@@ -126,7 +126,7 @@ class Servo:
         force_n = np.linalg.norm(reading.force_n - self._resting_force_n)
         if force_n > safety.stop_force_n:
             raise Halt(
-                f"The wrist force is {force_n:.0f} N, over the limit of {safety.stop_force_n:.0f} N."
+                f"The wrist force is {force_n:.0f} N; the limit is {safety.stop_force_n:.0f} N."
             )
         if force_n > safety.soft_force_n and not self._retreating:
             self.pressed, self._target = True, self._still

@@ -32,10 +32,8 @@ class StandInRobot:
         if config.renderer == "opengl":
             from .workshop import OpenGlView
 
-            self._view, self._scene = (
-                OpenGlView(env, config.floor_image, side),
-                lambda: self.physics.batch.qpos[0],
-            )
+            self._view = OpenGlView(env, config.floor_image, side)
+            self._scene = lambda: self.physics.batch.qpos[0]
         else:
             self._view = RaycastView(self.physics.model, env.cell, config.floor_image, side)
             self._scene = lambda: self.physics.layout

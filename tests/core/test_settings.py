@@ -28,17 +28,18 @@ def test_saved_settings_read_back_equal(tmp_path_factory, seed, minutes, rate, f
     assert read(tmp_path_factory.mktemp("settings"), to_toml(config)) == config
 
 
-def test_a_file_saved_on_windows_reads_the_same(tmp_path):
-    text = 'task = "lift"\n\n[agent]\nstate_batch = 32\n'
+def test_a_file_saved_on_windows_or_in_capitals_reads_the_same(tmp_path):
+    text = 'Task = "LIFT"\nruntime = "Single"\n\n[Agent]\nState_Batch = 32\n'
     config = read(tmp_path, text.replace("\n", "\r\n").encode("utf-8-sig"))
-    assert (config.task, config.agent.state_batch) == ("lift", 32)
+    assert (config.task, config.runtime, config.agent.state_batch) == ("lift", "single", 32)
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ("minuts = 3", "Did you mean 'minutes'"),
-        ("Task = 'lift'", "Did you mean 'task'"),
+        ("Task = 'lift'\ntask = 'stack'", "given twice"),
+        ("runtime = 'singel'", "Did you mean 'single'"),
         ("[agent]\ndiscount = 0.9", "Did you mean 'agent.mpo.discount'"),
         ("[agnet]\nstate_batch = 8", "Did you mean 'agent'"),
         ("[[cell.cameras]]\nfov = 30", "Unknown key 'cell.cameras.fov'"),

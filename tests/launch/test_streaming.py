@@ -32,7 +32,7 @@ def server(*port):
 
 
 def test_episodes_survive_an_outage_and_signed_weights_come_back(root, tmp_path):
-    """The robot is held by SIGSTOP between phases only to keep the number of episodes small."""
+    """SIGSTOP holds the fast stand-in back while the uplink starts."""
     (tmp_path / "key").write_bytes(KEY + b"\r\n")
     policy, out = load_policy("pretrained:stack"), tmp_path / "episodes"
     policy.description = dataclasses.replace(policy.description, training={"adapted": True})

@@ -31,7 +31,7 @@ def load(tmp_path, text):
             "workspace_low_m .* hit the floor",
         ),
         (r'kind = "sawyer"', "", "'kind' is missing"),
-        (r'kind = "sawyer"', 'kind = "Sawyer"', "Did you mean 'sawyer'"),
+        (r'kind = "sawyer"', 'kind = "Saywer"', "Did you mean 'sawyer'"),
         (r"address = .*", "", "'sawyer.address' is missing"),
         (r'device = ".*"', 'device = "/dev/video0"', "swap between boots"),
         (r'device = ".*"', 'device = "same"', "same device"),

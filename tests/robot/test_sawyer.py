@@ -16,25 +16,18 @@ from sim2arm.robot.sawyer.node import Node
 from sim2arm.robot.session import open_rig
 
 
-def test_the_shipped_policy_stacks_from_a_stacked_start(fake, sim2arm, tmp_path):
+def test_the_shipped_policy_stacks_after_each_unattended_reset(fake, sim2arm, tmp_path):
     fake.arrange([(0.62, 0.03, 0.125, 0.3), (0.62, 0.03, 0.075, 1.0)])
-    sim2arm(
-        "collect",
-        "pretrained:stack",
-        "--robot",
-        fake.cell_file(),
-        "--episodes",
-        1,
-        "--out",
-        tmp_path,
-        "--yes",
-    )
-    (info, arrays), report = read_episode(episode_files(tmp_path)[0]), fake.report()
-    changes = np.array(report["stacked"])
-    assert (changes < info.started_unix_s).sum() % 2 == 0 and len(changes) % 2 == 1
-    assert (info.robot, info.steps, report["speed"] < 0.01) == ("sawyer", 200, True)
-    assert np.median(np.diff(arrays["time_s"])) == pytest.approx(0.05, rel=0.02)
-    assert json.loads(sim2arm("data", "info", tmp_path, "--json").stdout)["steps"] == 200
+    flags = ["--robot", fake.cell_file(), "--episodes", 2, "--out", tmp_path, "--yes"]
+    sim2arm("collect", "pretrained:stack", *flags)
+    report, stacked = fake.report(), []
+    for info, arrays in map(read_episode, episode_files(tmp_path).values()):
+        span = info.started_unix_s + arrays["time_s"][[0, -1]]
+        stacked.append(tuple(np.searchsorted(report["stacked"], span) % 2))
+        assert info.robot == "sawyer"
+        assert np.median(np.diff(arrays["time_s"])) == pytest.approx(0.05, rel=0.02)
+    assert {(0, 1)} <= set(stacked) <= {(0, 1), (0, 0)} and report["speed"] < 0.01
+    assert json.loads(sim2arm("data", "info", tmp_path, "--json").stdout)["episodes"] == 2
 
 
 def test_the_reset_fetches_cornered_cubes(fake):

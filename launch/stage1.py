@@ -106,7 +106,8 @@ class Stage1:
         while progress < 1:
             learner.step(steps, progress)
             steps = round(self._block_steps * sum(map(replay.inserted, self._filled)))
-            progress = self._progress(steps)
+            # Actors start ahead, and a short run should still get its share of updates.
+            progress = self._progress(min(steps, learner.rounds * per_round / agent.replay_ratio))
             if steps // config.evaluation.every_steps > checkpoints:
                 checkpoints = steps // config.evaluation.every_steps
                 self._save(learner, steps, self.run_dir / CHECKPOINTS / f"{steps:09d}")
@@ -117,7 +118,7 @@ class Stage1:
             yield record | learner.metrics if due else {}
         self._save(learner, steps, self.run_dir)
 
-    def _progress(self, steps: int) -> float:
+    def _progress(self, steps: float) -> float:
         config = self._config
         by_time = (time.time() - self.started) / (60 * config.minutes) if config.minutes else 0
         if config.steps is None:

@@ -15,7 +15,7 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 # Tests that import Reverb here need what `distributed.environment` gives the nodes.
-ctypes.CDLL(str(Path(sysconfig.get_config_var("LIBDIR"), sysconfig.get_config_var("INSTSONAME"))))
+ctypes.CDLL(str(Path(sysconfig.get_config_var("LIBDIR"), "libpython3.10.so.1.0")))
 
 
 @pytest.fixture(scope="session")

@@ -34,9 +34,8 @@ def move_to(
             return
         action = offset / (unit * _ARRIVAL_S)
         action[:3] *= speed / max(np.linalg.norm(action[:3]), speed)
-        _step(
-            station, np.array([*action[:3], np.clip(action[3], -1, 1), 1 if station.closed else -1])
-        )
+        action[3] = np.clip(action[3], -1, 1)
+        _step(station, np.append(action, 1 if station.closed else -1))
     station.retreat()
     raise Blocked
 

@@ -74,11 +74,8 @@ class Reset:
 
     def _out_of_place(self, position: np.ndarray) -> set[int]:
         starts, xy = self._env.starts, position[:, :2]
-        outside = (
-            np.abs(xy - self._cell.floor_centre_m[:2]).max(axis=1)
-            > starts.object_range_m + _SLACK_M
-        )
-        wrong = set(np.flatnonzero(outside).tolist())
+        from_centre_m = np.abs(xy - self._cell.floor_centre_m[:2]).max(axis=1)
+        wrong = set(np.flatnonzero(from_centre_m > starts.object_range_m + _SLACK_M).tolist())
         if len(xy) > 1 and np.linalg.norm(xy[0] - xy[1]) < starts.object_spacing_m - _SLACK_M:
             wrong.add(int(position[:, 2].argmax()))
         return wrong
@@ -94,9 +91,8 @@ class Reset:
         """Returns whether the grasp held, and if so records the cube's new position."""
         cell, station = self._cell, self._station
         grasp = self._best_grasp(cubes, index, jitter)
-        over_z = (
-            max(cubes.position[:, 2].max(), grasp[2]) + cell.cube_size_m / 2 + FINGERTIP_M + 0.015
-        )
+        top_z = max(cubes.position[:, 2].max(), grasp[2]) + cell.cube_size_m / 2
+        over_z = top_z + FINGERTIP_M + _LOOSE_M + 0.003
         self._go(_at_height(station.pose(), max(station.pose()[2], over_z)))
         self._go(_at_height(grasp, over_z), 0.005)
         self._go(grasp, 0.003, speed=1.0)
@@ -118,12 +114,10 @@ class Reset:
         """Square to the cube, with the fingers clear of the slopes and the other cube."""
         cell, centre = self._cell, cubes.position[index] + jitter[:3]
         yaws = cubes.yaw[index] + jitter[3] + np.arange(-4, 5) * np.pi / 2
-        yaws = yaws[np.argsort(np.abs(yaws))[:2]].clip(
-            *np.radians([-1, 1]) * (cell.yaw_limit_deg - 1)
-        )
-        across = np.column_stack([-np.sin(yaws), np.cos(yaws)]) * (
-            cell.gripper_stroke_m / 2 + _FINGER_THICKNESS_M
-        )
+        limit = np.radians(cell.yaw_limit_deg - 1)
+        yaws = yaws[np.argsort(np.abs(yaws))[:2]].clip(-limit, limit)
+        half_span_m = cell.gripper_stroke_m / 2 + _FINGER_THICKNESS_M
+        across = half_span_m * np.column_stack([-np.sin(yaws), np.cos(yaws)])
         fingers = centre[:2] + np.stack([across, -across], axis=1)
         heights = np.maximum(
             ground_height(cell, fingers).max(axis=1) + FINGERTIP_M + _CLEARANCE_M, centre[2]
@@ -131,9 +125,8 @@ class Reset:
         crowding = np.zeros(len(yaws))
         for other in np.delete(cubes.position, index, axis=0):
             if other[2] > centre[2] - cell.cube_size_m * 0.75:
-                crowding += (
-                    cell.cube_size_m - np.linalg.norm(fingers - other[:2], axis=-1).min(axis=1)
-                ).clip(min=0)
+                nearest_m = np.linalg.norm(fingers - other[:2], axis=-1).min(axis=1)
+                crowding += (cell.cube_size_m - nearest_m).clip(min=0)
         turning = np.abs(yaws - self._station.pose()[3])
         best = (heights + crowding + 0.002 * turning).argmin()
         return np.array([*centre[:2], heights[best], yaws[best]])
@@ -143,11 +136,9 @@ class Reset:
         station, cell = self._station, self._cell
         pose = station.pose()
         if station.closed and station.servo.reading.opening_m > 0.7 * cell.cube_size_m:
+            above_a_cube_z = cell.floor_z_m + 1.7 * cell.cube_size_m
             with contextlib.suppress(Blocked):
-                self._go(
-                    _at_height(pose, min(pose[2], cell.floor_z_m + 1.7 * cell.cube_size_m)),
-                    speed=1.0,
-                )
+                self._go(_at_height(pose, min(pose[2], above_a_cube_z)), speed=1.0)
         for _ in range(2):
             with contextlib.suppress(Blocked):
                 set_gripper(station, False)

@@ -10,15 +10,17 @@ import pkgutil
 import signal
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import Any, TextIO
 
 import launchpad as lp
-import psutil
 from launchpad.nodes.python.local_multi_processing import PythonProcess
 
 from .plan import Plan, run_node
 
+_POLL_S = 0.2
+# It tells people which process is which node.
 _NODE_VARIABLE = "SIM2ARM_NODE"
 # Only the learner may take a GPU or more than one thread.
 _MODEST = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "", "NPROC": "1"}
@@ -43,15 +45,15 @@ def main() -> None:
         label: PythonProcess(env={_NODE_VARIABLE: label} | ({} if label == "learner" else _MODEST))
         for label in program.groups
     }
-    lp.launch(program, "local_mp", local_resources=resources, terminal="output_to_files")
-    labels = {child: child.environ().get(_NODE_VARIABLE) for child in psutil.Process().children()}
+    manager: Any = lp.launch(
+        program, "local_mp", local_resources=resources, terminal="output_to_files"
+    )
     threading.Thread(target=_forward, args=(plan, answers), daemon=True).start()
-    # Launchpad's own wait does not say which node ended.
-    ended: list[Any] = []
-    while not ended:
-        ended, _ = psutil.wait_procs([c for c in labels if labels[c]], timeout=0.2)
-    failure = {"failed": labels[ended[0]], "status": int(ended[0].returncode)}
-    answers.write(json.dumps(failure) + "\n")
+    # Launchpad's own wait does not say which node ended. Its version is pinned.
+    processes = {label: manager._active_workers[f"{label}/0"][0] for label in plan.nodes}
+    while not (ended := [label for label, node in processes.items() if node.poll() is not None]):
+        time.sleep(_POLL_S)
+    answers.write(json.dumps({"failed": ended[0], "status": processes[ended[0]].returncode}) + "\n")
     threading.Event().wait()
 
 

@@ -35,7 +35,9 @@ def watch(step: Callable[[int], object]) -> dict:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         one, many = Path(scratch, "one"), Path(scratch, "many")
-        flags = ["--robot", "stand-in:lab", "--episodes", "1", "--out", one]
+        cell = Path(scratch, "cell.toml")
+        cell.write_text('kind = "stand-in"\nnoise = 4')
+        flags = ["--robot", cell, "--episodes", "1", "--out", one]
         subprocess.run([COMMAND, "collect", "pretrained:stack", *flags], check=True)
         episode = read_episode(episode_files(one)[0])
         with appending(many, episode.info.spec) as writer:

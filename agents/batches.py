@@ -9,10 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..envs.config import EnvConfig
-from ..envs.draws import Draws
-from ..envs.looks import draw_looks
-from ..envs.renderer import Renderer
-from ..envs.scene import build_model
+from ..envs.painter import Painter
 from ..replay.blocks import Blocks, draw_transitions
 from ..replay.tables import Replay
 from .config import AgentConfig, Role
@@ -42,18 +39,21 @@ def blocks_per_round(config: AgentConfig) -> dict[str, int]:
 
 class Batcher:
     def __init__(self, env: EnvConfig, config: AgentConfig, replay: Replay, seed: int) -> None:
-        self._env, self._config, self._replay = env, config, replay
-        self._model = build_model(env)
-        self._renderer = Renderer(self._model, env.cell.image_px)
-        self._generator = np.random.default_rng(seed)
+        self._config, self._replay = config, replay
+        self.generator = np.random.default_rng(seed)
+        self.painter = Painter(env, self.generator)
 
-    def next_round(self) -> dict[Role, Batch]:
+    def next_round(self) -> dict[Role, Any]:
         """For each agent, a round's batches, with leading axes [updates, batch]."""
-        counts = blocks_per_round(self._config)
-        blocks = {table: self._replay.sample(table, count) for table, count in counts.items()}
+        blocks = self.sample()
         return {role: self._batches(role, blocks) for role in self._config.roles}
 
-    def _batches(self, role: Role, blocks: dict[str, Blocks]) -> Batch:
+    def sample(self) -> dict[str, Blocks]:
+        """One round's worth from each table."""
+        counts = blocks_per_round(self._config)
+        return {table: self._replay.sample(table, count) for table, count in counts.items()}
+
+    def _batches(self, role: Role, blocks: dict[str, Blocks]) -> Any:
         config = self._config
         shares = batch_shares(config, role)
         parts = [self._draw(role, blocks[table], share) for table, share in shares.items()]
@@ -70,15 +70,17 @@ class Batcher:
     def _draw(self, role: Role, blocks: Blocks, share: int) -> tuple[Rows, Rows]:
         """The rows at which some transitions start, and those at which they end."""
         shape = (self._config.updates(role), share)
-        drawn = draw_transitions(blocks, shape, self._config.mpo.discount, self._generator)
+        drawn = draw_transitions(blocks, shape, self._config.mpo.discount, self.generator)
         keys = ("state",) if role == "state" else ("state", "proprio", "layout")
         now = {key: blocks[key][drawn.start] for key in (*keys, "action")}
         now |= {"n_step_return": drawn.n_step_return, "discount": drawn.discount}
         return now, {key: blocks[key][drawn.end] for key in keys}
 
     def _seen(self, rows: Rows) -> Rows:
-        layout = rows.pop("layout")
-        flat = layout.reshape(-1, *layout.shape[2:])
-        look = draw_looks(self._env, self._model, Draws([self._generator], len(flat)))
-        views = {"pixels": self._renderer.render(flat, look), "camera_pose": look.reported_pose}
-        return rows | {k: v.reshape(*layout.shape[:2], *v.shape[1:]) for k, v in views.items()}
+        views = self._paint(rows.pop("layout"))
+        return rows | views
+
+    def _paint(self, layout: np.ndarray) -> Rows:
+        return {
+            key: value[:, :, 0] for key, value in self.painter.paint(layout[:, :, None]).items()
+        }

@@ -49,6 +49,10 @@ class Networks:
         """The vision policy's latent [B, D] of images [B, C, H, W, 3]. Nothing else enters it."""
         return hk.transform(self._encode).apply(params, None, pixels)
 
+    def latent(self, output: PolicyOutput) -> Array:
+        """The same, from what the vision policy has already computed."""
+        return output.features[..., : self.config.latent_size]
+
     def critic(self, params: Params, features: Array, action: Array) -> Array:
         """Features [B, F] and actions [..., B, A] to values [..., B]."""
         return hk.transform(self._critic).apply(params, None, features, action)
@@ -79,7 +83,7 @@ class Networks:
         latent = self._encode(observation["pixels"])
         features = jnp.concatenate([latent, body, pose.reshape(batch, -1) / _POSE_SPREAD], axis=-1)
         x = jax.nn.silu(_normalize(hk.Linear(width, name="fuse")(features), "fuse_norm"))
-        x = jax.nn.silu(_linear(width, "scene")(x))
+        x = jax.nn.silu(linear(width, "scene")(x))
         positions = hk.Linear(3 * self.spec.object_count, w_init=jnp.zeros, name="positions")(x)
         offsets = positions.reshape(batch, -1, 3) - from_centre[:, None, :3] / OFFSET_UNIT_M
         # The control layers get the estimates at the fine scale that lining up needs.
@@ -88,7 +92,7 @@ class Networks:
         gaps = gaps.reshape(batch, -1)
         x = jnp.concatenate([0.3 * x, gaps, jnp.tanh(5 * gaps), body], axis=-1)
         for name in ("control_0", "control_1"):
-            x = jax.nn.silu(_linear(width, name)(x))
+            x = jax.nn.silu(linear(width, name)(x))
         return PolicyOutput(_gaussian(x, _MIN_STDDEV["vision"]), features, offsets)
 
     def _encode(self, pixels: Array) -> Array:
@@ -103,7 +107,7 @@ class Networks:
                 ("patches", "merge_0", "merge_1"), self.config.encoder_channels, strict=True
             )
             for name, channels in layers:
-                x = jax.nn.relu(_linear(channels, name)(x.reshape(-1, inputs)))
+                x = jax.nn.relu(linear(channels, name)(x.reshape(-1, inputs)))
                 inputs = 4 * channels
             x = hk.Linear(self.config.latent_size, name="latent")(x.reshape(batch, -1))
             return jnp.tanh(_normalize(x, "latent_norm"))
@@ -120,7 +124,7 @@ class Networks:
 def _trunk(x: Array, width: int) -> Array:
     x = jnp.tanh(_normalize(x, "input_norm"))
     for name in ("hidden_0", "hidden_1"):
-        x = jax.nn.relu(_linear(width, name)(x))
+        x = jax.nn.relu(linear(width, name)(x))
     return x
 
 
@@ -129,7 +133,7 @@ def _gaussian(x: Array, least: float) -> Gaussian:
     return Gaussian(mean, least + jax.nn.softplus(spread) * (_INITIAL_STDDEV - least) / np.log(2))
 
 
-def _linear(width: int, name: str) -> hk.Linear:
+def linear(width: int, name: str) -> hk.Linear:
     return hk.Linear(width, w_init=hk.initializers.VarianceScaling(2.0), name=name)
 
 

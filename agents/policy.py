@@ -9,9 +9,9 @@ import numpy as np
 
 from ..core.errors import UserError
 from ..core.spec import Observation, Spec
-from ..losses.mpo import Gaussian
 from .config import NetworkConfig, Role
-from .networks import KEYS, Inputs, Networks, Params
+from .correction import Correction, recoloured, warped
+from .networks import KEYS, Inputs, Networks, Params, PolicyOutput
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,15 +28,29 @@ class Description:
 
 
 class NeuralPolicy:
-    """Takes the mean action. `critic` is kept for further training and plays no part in acting."""
+    """Takes the mean action. `critic` is kept for further training and plays no part in acting.
 
-    def __init__(self, description: Description, params: Params, critic: Params = None) -> None:
+    With a `correction` it expects the frames of the cell that it was adapted to.
+    """
+
+    def __init__(
+        self,
+        description: Description,
+        params: Params,
+        critic: Params = None,
+        correction: Correction | None = None,
+    ) -> None:
         self.description, self.params, self.critic = description, params, critic
+        self.correction = correction
         self.networks = Networks(description.spec, description.network)
 
     @property
     def keys(self) -> tuple[str, ...]:
         return KEYS[self.description.kind]
+
+    def for_simulation(self) -> "NeuralPolicy":
+        """The same network, for frames that need no correction."""
+        return NeuralPolicy(self.description, self.params, self.critic)
 
     def reset(self) -> None:
         """It has no memory."""
@@ -46,11 +60,19 @@ class NeuralPolicy:
 
     def distribution(self, observation: Observation) -> tuple[np.ndarray, np.ndarray]:
         """The action's mean and standard deviation."""
-        inputs, batch = self._checked(observation)
-        mean, stddev = _act(self.networks, self.description.kind, self.params, inputs)
-        return np.asarray(mean).reshape(*batch, -1), np.asarray(stddev).reshape(*batch, -1)
+        action: Any = self.output(observation).action
+        return action
 
-    def _checked(self, observation: Observation) -> tuple[Inputs, tuple[int, ...]]:
+    def output(self, observation: Observation) -> PolicyOutput:
+        """All that the network computes, as NumPy arrays."""
+        (inputs, batch), colour = self._checked(observation), None
+        if self.correction:
+            inputs["pixels"] = warped(self.correction.warp, inputs["pixels"])
+            colour = self.correction.colour
+        output = _output(self.networks, self.description.kind, self.params, colour, inputs)
+        return jax.tree.map(lambda x: np.asarray(x).reshape(*batch, *x.shape[1:]), output)
+
+    def _checked(self, observation: Observation) -> tuple[dict[str, np.ndarray], tuple[int, ...]]:
         """The inputs with one batch axis, and the leading shape that they came with."""
         spec, inputs, batch = self.description.spec, {}, None
         for key in self.keys:
@@ -73,5 +95,9 @@ class NeuralPolicy:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _act(networks: Networks, role: Role, params: Params, observation: Inputs) -> Gaussian:
-    return networks.policy(role, params, observation).action
+def _output(
+    networks: Networks, role: Role, params: Params, colour: Any, observation: Inputs
+) -> PolicyOutput:
+    if colour is not None:
+        observation = {**observation, "pixels": recoloured(colour, observation["pixels"])}
+    return networks.policy(role, params, observation)

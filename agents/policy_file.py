@@ -11,13 +11,15 @@ import numpy as np
 from ..core.errors import RunError, UserError, unknown_name
 from ..core.files import write_atomically
 from ..core.tensor_file import TensorFormat
+from .correction import COLOUR_SHAPE, Correction
 from .networks import Networks, flatten, unflatten
 from .policy import Description, NeuralPolicy
 
 FILE_NAMES = {"vision": "policy.safetensors", "state": "teacher.safetensors"}
 
-_FORMAT = TensorFormat("policy", 1, Description)
+_FORMAT = TensorFormat("policy", 2, Description)
 _PRETRAINED = "pretrained:"
+_CORRECTION = {"correction/warp": (3, 3), "correction/colour": COLOUR_SHAPE}
 
 
 def save_policy(policy: NeuralPolicy, path: Path) -> None:
@@ -41,16 +43,29 @@ def load_policy(source: str | os.PathLike[str]) -> NeuralPolicy:
         for part in ("policy/", "critic/")
     }
     _check_shapes(path, description, tensors)
-    return NeuralPolicy(description, parts["policy/"], parts["critic/"] or None)
+    correction = [tensors[name] for name in _CORRECTION if name in tensors]
+    return NeuralPolicy(
+        description,
+        parts["policy/"],
+        parts["critic/"] or None,
+        Correction(*correction) if correction else None,
+    )
+
+
+def run_folder(source: str) -> Path:
+    """Where the policies of a run, or of `pretrained:stack`, are."""
+    if not source.startswith(_PRETRAINED):
+        return Path(source)
+    shipped = Path(str(resources.files(__package__ or ""))) / "pretrained"
+    names = [_PRETRAINED + folder.name for folder in shipped.iterdir()]
+    if source not in names:
+        raise unknown_name("policy", source, names)
+    return shipped / source.removeprefix(_PRETRAINED)
 
 
 def _locate(source: str) -> Path:
     if source.startswith(_PRETRAINED):
-        shipped = Path(str(resources.files(__package__ or ""))) / "pretrained"
-        names = [_PRETRAINED + folder.name for folder in shipped.iterdir()]
-        if source not in names:
-            raise unknown_name("policy", source, names)
-        return shipped / source.removeprefix(_PRETRAINED) / FILE_NAMES["vision"]
+        return run_folder(source) / FILE_NAMES["vision"]
     path = Path(source)
     if path.is_dir():
         raise UserError(f"{path} is a folder. Give a file, such as {path / FILE_NAMES['vision']}.")
@@ -61,7 +76,9 @@ def _locate(source: str) -> Path:
 
 def _tensors(policy: NeuralPolicy) -> dict[str, np.ndarray]:
     parts = {"policy": policy.params, "critic": policy.critic or {}}
-    return {f"{part}/{k}": v for part, params in parts.items() for k, v in flatten(params).items()}
+    tensors = {f"{part}/{k}": v for part, tree in parts.items() for k, v in flatten(tree).items()}
+    arrays = (np.asarray(array, np.float32) for array in policy.correction or ())
+    return tensors | dict(zip(_CORRECTION, arrays, strict=False))
 
 
 def _check_shapes(path: Path, description: Description, tensors: Mapping[str, np.ndarray]) -> None:
@@ -76,6 +93,9 @@ def _check_shapes(path: Path, description: Description, tensors: Mapping[str, np
         for module, arrays in params.items()
         for name, array in arrays.items()
     }
+    if _CORRECTION.keys() & tensors.keys():
+        cameras = len(description.spec.camera_poses)
+        expected |= {k: ((cameras, *shape), np.dtype("f4")) for k, shape in _CORRECTION.items()}
     found = {name: (array.shape, array.dtype) for name, array in tensors.items()}
     for name in sorted(expected | found):
         if expected.get(name) != found.get(name):

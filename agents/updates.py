@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,7 @@ _WARMUP_UPDATES = 100
 # The learning rate holds for this share of the run, then falls in a line to its floor.
 _HOLD, _FLOOR = 0.3, 0.01
 # XLA's older CPU runtime does these updates a third faster. JAX 0.7 removed it.
-_COMPILER = {"xla_cpu_use_thunk_runtime": False} if jax.__version_info__ < (0, 7) else None
+COMPILER = {"xla_cpu_use_thunk_runtime": False} if jax.__version_info__ < (0, 7) else None
 
 
 class AgentState(NamedTuple):
@@ -34,7 +34,18 @@ class AgentState(NamedTuple):
 
 
 TrainingState = dict[Role, AgentState]
-Loss = Callable[[Params, Params, Batch, Array], tuple[Array, Metrics]]
+Loss = Callable[[Params, Params, Any, Array], tuple[Array, Metrics]]
+
+
+def decay(progress: Any) -> Array:
+    """The factor on the learning rate."""
+    return jnp.clip((1 - progress) / (1 - _HOLD), _FLOOR, 1)
+
+
+def new_agent(followed: Params, others: Params, key: Array) -> AgentState:
+    """A target follows the first parts, and not the others."""
+    params = followed | others | {"duals": initial_duals(ACTION_SIZE)}
+    return AgentState(params, followed, _ADAM.init(params), jnp.zeros((), jnp.int32), key)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,19 +58,18 @@ class Updater:
         roles = self.objectives.config.roles
         return {role: self._init_agent(role, key) for role, key in zip(roles, keys, strict=False)}
 
-    @functools.partial(jax.jit, static_argnums=0, compiler_options=_COMPILER)
+    @functools.partial(jax.jit, static_argnums=0, compiler_options=COMPILER)
     def update(
-        self, state: TrainingState, batches: dict[Role, Batch], progress: float
+        self, state: TrainingState, batches: dict[Role, Any], progress: float
     ) -> tuple[TrainingState, Metrics]:
         """One update for each of the batches stacked along the first axis. `progress` is 0 to 1."""
         config, state, metrics = self.objectives.config, dict(state), {}
-        decay = jnp.clip((1 - progress) / (1 - _HOLD), _FLOOR, 1)
         for role in config.roles:
             if role == "state":
                 loss, rate = self.objectives.state, config.state_learning_rate
             else:
-                loss, rate = self._vision_loss(state, None), config.vision_learning_rate
-            step = functools.partial(self._step, loss, rate * decay)
+                loss, rate = self._vision_loss(state, progress), config.vision_learning_rate
+            step = functools.partial(self._step, loss, rate * decay(progress))
             state[role], history = jax.lax.scan(step, state[role], batches[role])
             metrics |= {f"{role}/{name}": values.mean() for name, values in history.items()}
         return state, metrics
@@ -71,12 +81,19 @@ class Updater:
         batch, norms = jax.tree.map(lambda x: x[0], batches), {}
         for term, on in (("mpo", config.vision_mpo_weight), ("cloning", config.clones)):
             if on:
-                gradient = jax.grad(self._vision_loss(state, term), has_aux=True)
+                gradient = jax.grad(self._task_loss(state, term), has_aux=True)
                 grads, _ = gradient(agent.params, agent.target, batch, agent.key)
                 norms[f"vision/{term}_gradient_norm"] = optax.tree.norm(grads["policy"])
         return norms
 
-    def _vision_loss(self, state: TrainingState, only: str | None) -> Loss:
+    def _vision_loss(self, state: TrainingState, progress: float) -> Loss:
+        return self._task_loss(state, None)
+
+    def _rate(self, part: str, rate: Array) -> Array | float:
+        """The learning rate of one part of an agent's parameters."""
+        return self.objectives.config.mpo.dual_learning_rate if part == "duals" else rate
+
+    def _task_loss(self, state: TrainingState, only: str | None) -> Loss:
         teacher = state["state"].target if "state" in state else None
 
         def loss(params: Params, target: Params, batch: Batch, key: Array) -> tuple[Array, Metrics]:
@@ -95,11 +112,10 @@ class Updater:
             target["critic"] = networks.init_critic(
                 critic_key, self.objectives.critic_input(blank, features)
             )
-        params = target | {"duals": initial_duals(ACTION_SIZE)}
-        return AgentState(params, target, _ADAM.init(params), jnp.zeros((), jnp.int32), key)
+        return new_agent(target, {}, key)
 
     def _step(
-        self, loss: Loss, rate: Array, agent: AgentState, batch: Batch
+        self, loss: Loss, rate: Array, agent: AgentState, batch: Any
     ) -> tuple[AgentState, Metrics]:
         mpo = self.objectives.config.mpo
         key, sample_key = jax.random.split(agent.key)
@@ -109,12 +125,11 @@ class Updater:
         directions, optimizer = _ADAM.update(grads, agent.optimizer)
         rate *= jnp.minimum((agent.updates + 1) / _WARMUP_UPDATES, 1)
         params: Params = {
-            name: optax.tree.add_scale(
-                part, -(mpo.dual_learning_rate if name == "duals" else rate), directions[name]
-            )
+            name: optax.tree.add_scale(part, -self._rate(name, rate), directions[name])
             for name, part in agent.params.items()
         }
         params["duals"] = clip_duals(params["duals"], self.objectives.bounds)
-        followed = {name: params[name] for name in agent.target}
-        target = optax.incremental_update(followed, agent.target, mpo.target_rate)
+        # In this form, a parameter that has not moved keeps every bit.
+        lag = optax.tree.sub({name: params[name] for name in agent.target}, agent.target)
+        target = optax.tree.add_scale(agent.target, mpo.target_rate, lag)
         return AgentState(params, target, optimizer, agent.updates + 1, key), metrics

@@ -1,5 +1,6 @@
 """What a set of episodes came to."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,3 +14,9 @@ class Outcomes(NamedTuple):
     strict_success: np.ndarray
     """The task stood finished at the last step."""
     mean_reward: np.ndarray
+
+
+def robot_outcomes(verdicts: Sequence[tuple[bool, bool]]) -> Outcomes:
+    """From each episode's success and strict success. A robot has no reward."""
+    success, strict = np.array(verdicts).T
+    return Outcomes(success, strict, np.full(len(verdicts), np.nan))

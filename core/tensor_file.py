@@ -30,6 +30,7 @@ class _Header(msgspec.Struct):
 class TensorFormat(Generic[T]):
     holds: str
     version: int
+    """What is written. Each earlier version is a special case of it, and is read as it is."""
     description_type: type[T]
 
     def encode(self, description: T, tensors: Tensors) -> bytes:
@@ -67,10 +68,10 @@ class TensorFormat(Generic[T]):
         header = msgspec.json.decode(metadata["sim2arm"], type=_Header)
         if header.holds != self.holds:
             raise UserError(f"{path} holds {header.holds!r}, not {self.holds!r}.")
-        if header.format != self.version:
+        if not 1 <= header.format <= self.version:
             raise UserError(
-                f"{path} has {self.holds} format {header.format}, and this sim2arm reads format"
-                f" {self.version}. Upgrade sim2arm."
+                f"{path} has {self.holds} format {header.format}, and this sim2arm reads up to"
+                f" format {self.version}. Upgrade sim2arm."
             )
         return header
 

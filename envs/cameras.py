@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from .cell import Camera
@@ -51,3 +52,16 @@ def nearest_point(origins: np.ndarray, directions: np.ndarray) -> np.ndarray:
     units = directions / np.linalg.norm(directions, axis=1, keepdims=True)
     across = np.eye(3) - units[:, :, None] * units[:, None]
     return np.linalg.solve(across.sum(axis=0), (across @ origins[..., None]).sum(axis=0))[:, 0]
+
+
+def project(points_m: np.ndarray, poses: np.ndarray, fovs_deg: ArrayLike) -> np.ndarray:
+    """Points [..., 3] to image points [..., 2], through poses [..., 7]. All three broadcast."""
+    local = ((points_m - poses[..., :3])[..., None, :] @ rotation_matrices(poses[..., 3:]))[
+        ..., 0, :
+    ]
+    return local[..., :2] / local[..., 2:] / np.tan(np.radians(fovs_deg) / 2)[..., None]
+
+
+def in_view(image_points: np.ndarray) -> np.ndarray:
+    """Inside the image, with room to spare."""
+    return (np.abs(image_points) < 0.9).all(axis=-1)

@@ -30,6 +30,13 @@ class Look(NamedTuple):
     noise_level: np.ndarray  # [N], out of 255
     noise_seed: np.ndarray  # [N, C]
 
+    def first(self) -> "Look":
+        return Look(*(part[:1] for part in self))
+
+    def repeated(self, times: int) -> "Look":
+        """Each scene's look, that many times in a row."""
+        return Look(*(np.repeat(part, times, axis=0) for part in self))
+
 
 def draw_looks(config: EnvConfig, model: MjModel, draws: Draws) -> Look:
     spread, count = config.randomization, len(config.cell.cameras)

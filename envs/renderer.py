@@ -32,7 +32,11 @@ class Renderer:
         self._noise = np.random.default_rng(0).standard_normal(size, np.float32)
 
     def render(
-        self, layout: np.ndarray, look: Look, frame: int = 0, depth: np.ndarray | None = None
+        self,
+        layout: np.ndarray,
+        look: Look,
+        frame: int | np.ndarray = 0,
+        depth: np.ndarray | None = None,
     ) -> np.ndarray:
         """Layouts [N, bodies, 8] to images [N, C, H, W, 3]. Fills `depth` [N, C, H W] if given."""
         count, cameras = look.fov_deg.shape

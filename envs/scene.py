@@ -16,6 +16,7 @@ from .tasks import TASKS, Cube
 FINGERS = ("left_finger", "right_finger")
 # Materials that take any colour and texture.
 SURROUNDINGS = ("floor", "sides")
+GRIPPER_MATERIALS = ("palm", "finger")
 GRIP_FORCE_N = 20.0
 
 _COLOURS = {

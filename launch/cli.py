@@ -8,11 +8,14 @@ from collections.abc import Sequence
 from importlib import metadata
 
 from ..core.errors import RunError, UserError, unknown_name
+from ..core.processes import PARENT_VARIABLE, end_with_parent
 
 COMMANDS = {
     "train": "Learn a task from pixels in simulation",
     "evaluate": "Score a policy, and film it",
     "collect": "Record a robot's episodes, and stream them to a run",
+    "adapt": "Adapt a policy to a cell, from unlabelled episodes",
+    "compare": "Compare the adaptation methods, as the paper's tables do",
     "data": "Describe a folder of episodes",
     "doctor": "Check the installation or a robot",
     "bench": "Measure this machine's speed",
@@ -27,18 +30,22 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"usage: sim2arm COMMAND [options]\n\n{lines}\nEach command takes --help.")
     elif name == "--version":
         print(metadata.version("sim2arm"))
-    else:
+    elif name in COMMANDS:
         run_command(name, rest)
+    else:
+        _exit(2, f"error: {unknown_name('command', name, COMMANDS)}")
 
 
 def run_command(name: str, arguments: Sequence[str] | None = None) -> None:
     # Our matrices are too small for BLAS threads, which would spin on cores that have other work.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # JAX would otherwise take three quarters of a GPU's memory, of which we need very little.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, _unwind)
+    if parent := os.environ.pop(PARENT_VARIABLE, None):
+        end_with_parent(int(parent), signal.SIGTERM)
     try:
-        if name not in COMMANDS:
-            raise unknown_name("command", name, COMMANDS)
         command = importlib.import_module(f".commands.{name}", __package__)
         command.main(sys.argv[1:] if arguments is None else list(arguments))
     except UserError as error:

@@ -13,11 +13,15 @@ from ..envs.config import EnvConfig
 from ..envs.draws import Draws, Stream
 from ..envs.observations import build_spec
 from ..replay.episodes import Episode, EpisodeWriter, appending
-from ..robot.config import Motion, RobotConfig
+from ..robot.config import Motion, RobotConfig, StandInConfig
 from ..robot.episodes import Rig, run_episode
 from ..robot.session import open_rig
 from . import streaming
+from .labels import write_labels
 from .robot_policy import load_for_cell
+from .stand_in_pool import Order, run_orders
+
+_LINE_EPISODES = 20
 
 
 def collect(
@@ -27,8 +31,11 @@ def collect(
     episodes: int,
     seed: int,
     folder: Path,
-    link: streaming.Link | None,
+    link: streaming.Link | None = None,
+    follow: Path | None = None,
+    labelled: bool = False,
 ) -> None:
+    """`labelled` also keeps a stand-in's true states, for the oracle."""
     policy = load_for_cell(source, robot.cell)
     task = policy.description.task
     with contextlib.ExitStack() as stack:
@@ -36,9 +43,12 @@ def collect(
             appending(folder, build_spec(EnvConfig(task=task, cell=robot.cell)))
         )
         stream = link and stack.enter_context(contextlib.closing(streaming.Stream(folder, link)))
-        if episodes:
+        if isinstance(robot, StandInConfig) and not (link or follow):
+            first = Order(source, task, Stream.COLLECTION, seed, writer.next_number, True, labelled)
+            _run_at_once(robot, motion, first, episodes, writer)
+        elif episodes:
             with open_rig(robot, task, motion) as rig:
-                _run_episodes(rig, policy, writer, stream, episodes, seed)
+                _run_episodes(rig, policy, writer, stream, _Follower(follow), episodes, seed)
         if stream:
             stream.drain(writer.next_number)
 
@@ -57,11 +67,12 @@ def _run_episodes(
     policy: NeuralPolicy,
     writer: EpisodeWriter,
     stream: streaming.Stream | None,
+    follower: "_Follower",
     episodes: int,
     seed: int,
 ) -> None:
     for count in range(1, episodes + 1):
-        if fetched := stream and stream.tend():
+        if fetched := stream.tend() if stream else follower.tend():
             policy = _swapped(policy, fetched, rig)
         sha256 = policy_hash(policy)
         # Seeded by the episode's number, so that a second call carries on and does not repeat.
@@ -71,6 +82,32 @@ def _run_episodes(
         waiting = f", {stream.unsent(writer.next_number)} to send" if stream else ""
         print(f"Episode {count} of {episodes}: {_summary(episode)}{waiting}", file=sys.stderr)
         rig.station.servo.check()
+
+
+def _run_at_once(
+    robot: StandInConfig, motion: Motion, first: Order, episodes: int, writer: EpisodeWriter
+) -> None:
+    """With no weights to swap in, a stand-in's episodes need not wait for each other."""
+    orders = (first._replace(number=first.number + count) for count in range(episodes))
+    for count, (_, _, episode, states) in enumerate(run_orders(robot, motion, orders), 1):
+        if states:
+            write_labels(writer.next_path, states)
+        if episode:
+            writer.write(episode)
+            if count % _LINE_EPISODES == 0 or episodes <= _LINE_EPISODES:
+                print(f"Episode {count} of {episodes}: {_summary(episode)}", file=sys.stderr)
+
+
+class _Follower:
+    def __init__(self, path: Path | None) -> None:
+        self._path, self._modified = path, 0
+
+    def tend(self) -> Path | None:
+        """The file, if it is new since the last call."""
+        if not self._path or not self._path.exists():
+            return None
+        before, self._modified = self._modified, self._path.stat().st_mtime_ns
+        return self._path if self._modified != before else None
 
 
 def _swapped(policy: NeuralPolicy, fetched: Path, rig: Rig) -> NeuralPolicy:

@@ -1,6 +1,8 @@
 """Scores and films a policy, in simulation or on a robot."""
 
+import contextlib
 import sys
+from collections.abc import Generator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,11 +10,12 @@ import numpy as np
 
 from ..agents import load_policy
 from ..core.machine import core_count
-from ..core.outcomes import Outcomes
+from ..core.outcomes import Outcomes, robot_outcomes
 from ..core.settings import from_data
 from ..core.spec import Policy
 from ..envs import rollout
 from ..envs.config import EnvConfig
+from ..envs.draws import Stream
 from ..replay.episodes import Episode
 from ..reports import media
 from ..robot.config import Motion, RealConfig, RobotConfig
@@ -33,7 +36,7 @@ def in_simulation(trial: Trial) -> Outcomes:
     if trial.policy == "expert":
         policy, settings = rollout.ScriptedExpert(), {}
     else:
-        policy = load_policy(trial.policy)
+        policy = load_policy(trial.policy).for_simulation()
         settings = {"task": policy.description.task, "cell": policy.description.cell}
     env = from_data(EnvConfig(), settings | ({"task": trial.task} if trial.task else {}))
     outcomes = rollout.evaluate(env, policy, trial.episodes, trial.seed, threads=core_count())
@@ -50,26 +53,40 @@ def save_video(path: Path, env: EnvConfig, policy: Policy, episodes: int, seed: 
 
 def on_robot(trial: Trial, robot: RobotConfig, motion: Motion) -> Outcomes:
     """The video shows what the policy saw, one episode after another."""
-    # OpenCV, Modbus and ROS would slow every simulated evaluation's start.
-    from ..robot.episodes import evaluate
-    from ..robot.session import open_rig
-    from .robot_policy import load_for_cell
-
-    policy, filmed, verdicts = load_for_cell(trial.policy, robot.cell), [], []
-
-    def report(episode: Episode, strict: bool) -> None:
-        verdicts.append(strict)
-        if len(filmed) < _FILMED_EPISODES:
-            filmed.append(episode.arrays["pixels"])
-        # On a real arm, a stop should not cost the tally so far.
-        if isinstance(robot, RealConfig) or len(verdicts) % 50 == 0:
-            print(f"{sum(verdicts)} strict successes in {len(verdicts)} episodes", file=sys.stderr)
-
-    with open_rig(robot, trial.task or policy.description.task, motion) as rig:
-        outcomes = evaluate(rig, policy, trial.episodes, trial.seed, report)
+    filmed, verdicts = [], []
+    with contextlib.closing(_robot_episodes(trial, robot, motion)) as episodes:
+        for episode, verdict in episodes:
+            verdicts.append(verdict)
+            if episode and len(filmed) < _FILMED_EPISODES:
+                filmed.append(episode.arrays["pixels"])
+            # On a real arm, a stop should not cost the tally so far.
+            if isinstance(robot, RealConfig) or len(verdicts) % 50 == 0:
+                strict = sum(strict for _, strict in verdicts)
+                print(f"{strict} strict successes in {len(verdicts)} episodes", file=sys.stderr)
     if trial.video:
         steps = np.concatenate(filmed).repeat(_ENLARGEMENT, axis=2).repeat(_ENLARGEMENT, axis=3)
         media.write_video(
             trial.video, (media.sheet(step[None], 1) for step in steps), robot.cell.control_hz
         )
-    return outcomes
+    return robot_outcomes(verdicts)
+
+
+def _robot_episodes(
+    trial: Trial, robot: RobotConfig, motion: Motion
+) -> Generator[tuple[Episode | None, tuple[bool, bool]]]:
+    # OpenCV, Modbus and ROS would slow every simulated evaluation's start.
+    from ..robot.episodes import run_trial
+    from ..robot.session import open_rig
+    from .robot_policy import load_for_cell
+    from .stand_in_pool import Order, run_orders
+
+    policy, numbers = load_for_cell(trial.policy, robot.cell), range(trial.episodes)
+    task = trial.task or policy.description.task
+    if isinstance(robot, RealConfig):
+        with open_rig(robot, task, motion) as rig:
+            yield from (run_trial(rig, policy, trial.seed, number) for number in numbers)
+        return
+    first = Order(trial.policy, task, Stream.EVALUATION, trial.seed, 0)
+    orders = (first._replace(number=n, keep_episode=n < _FILMED_EPISODES) for n in numbers)
+    for result in run_orders(robot, motion, orders):
+        yield result.episode, (result.success, result.strict_success)

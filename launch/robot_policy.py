@@ -15,14 +15,18 @@ def load_for_cell(source: str | os.PathLike[str], cell: Cell) -> NeuralPolicy:
     if source == "expert":
         raise UserError("The scripted expert reads cube poses, which a robot does not have.")
     policy = load_policy(source)
-    if policy.description.kind != "vision":
-        raise UserError(f"{source} reads the simulator's state. A robot needs a vision policy.")
-    if found := differences(from_data(Cell(), policy.description.cell), cell):
-        raise UserError(
-            f"{source} was trained for another geometry. In this cell, {'; '.join(found)}. Train"
-            " for it with `sim2arm train --robot CELL`."
-        )
+    check_fits(policy, os.fspath(source), cell)
     # The first call compiles, which takes longer than any action may.
     spec = policy.description.spec
     policy({key: np.zeros(spec.shapes[key], spec.dtypes[key]) for key in policy.keys})
     return policy
+
+
+def check_fits(policy: NeuralPolicy, name: str, cell: Cell) -> None:
+    if policy.description.kind != "vision":
+        raise UserError(f"{name} reads the simulator's state. A robot needs a vision policy.")
+    if found := differences(from_data(Cell(), policy.description.cell), cell):
+        raise UserError(
+            f"{name} was trained for another geometry. In this cell, {'; '.join(found)}. Train"
+            " for it with `sim2arm train --robot CELL`."
+        )

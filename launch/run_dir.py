@@ -1,6 +1,7 @@
 """A run's folder: what is in it, and who may write there."""
 
 import contextlib
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,19 +15,36 @@ VIDEO = "video.mp4"
 CHECKPOINTS = "checkpoints"
 TENSORBOARD = "tensorboard"
 LOGS = "logs"
+ADDRESS = "address"
+# An adaptation run also has these.
+SOURCE = "source"
+SOURCES = "sources.toml"
+CHECKS = "checks.json"
+EPISODES = "episodes"
+COLLECTED = ".collected"
+KEY = "key"
+
+
+def dated(name: str) -> Path:
+    return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
 
 
 @contextlib.contextmanager
 def claim(run_dir: Path) -> Iterator[None]:
     """Holds a new or empty folder for one run."""
     # Somebody else's folder is refused before even a lock file is put there.
-    if run_dir.is_dir() and not (run_dir / LOCK).exists():
-        _check_empty(run_dir)
+    check_free(run_dir)
     with exclusive(run_dir):
-        _check_empty(run_dir)
+        check_empty(run_dir)
         yield
 
 
-def _check_empty(run_dir: Path) -> None:
-    if any(path.name != LOCK for path in run_dir.iterdir()):
+def check_free(run_dir: Path) -> None:
+    """A folder that has a lock file is judged under the lock, since it may be in use."""
+    if not (run_dir / LOCK).exists():
+        check_empty(run_dir)
+
+
+def check_empty(run_dir: Path) -> None:
+    if run_dir.is_dir() and any(path.name != LOCK for path in run_dir.iterdir()):
         raise UserError(f"{run_dir} already holds files. Choose another --run-dir, or remove it.")

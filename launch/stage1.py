@@ -32,8 +32,8 @@ _LOG_PERIOD_S = 2.0
 class Stage1:
     def __init__(self, run_dir: Path, started: float) -> None:
         self.run_dir, self.started = run_dir, started
-        self._config = config = read_toml(TrainConfig(), run_dir / CONFIG)
-        self.seed = config.seed
+        self._config = config = self._read_config()
+        self.seed, self.evaluates, self._logged = config.seed, True, -math.inf
         cut = min(config.episode_steps, config.actors.episode_steps)
         self._training_env = dataclasses.replace(config, episode_steps=cut)
         self._block_steps = steps_per_block(cut)
@@ -86,37 +86,63 @@ class Stage1:
         return Evaluator(self._config, policies, weights, settings.episodes, settings.every_steps)
 
     def learn(self, replay: Replay, weights: Weights) -> Iterator[Record]:
-        config, agent = self._config, self._config.agent
+        config, updater = self._config, Updater(self._objectives())
         learner = Learner(
-            Updater(Objectives(Networks(build_spec(config), agent.network), agent)),
-            Batcher(config, agent, replay, self.seed),
+            updater,
+            Batcher(config, config.agent, replay, self.seed),
             weights,
-            {role: self._describe(role) for role in agent.roles},
-            self.seed,
+            {role: self._describe(role) for role in config.agent.roles},
+            updater.init(self.seed),
         )
-        drawn = blocks_per_round(agent)
-        if DEMONSTRATIONS in drawn:
+        self._demonstrate(replay)
+        yield {}
+        steps, progress, checkpoints = 0, 0.0, 0
+        while progress < 1:
+            learner.step(steps, progress)
+            steps, progress = self._advance(learner, replay)
+            if steps // config.evaluation.every_steps > checkpoints:
+                checkpoints = steps // config.evaluation.every_steps
+                self._save(learner, steps, self.run_dir / CHECKPOINTS / f"{steps:09d}")
+            yield self._record(learner, steps, progress)
+        self._save(learner, steps, self.run_dir)
+
+    def _read_config(self) -> TrainConfig:
+        return read_toml(TrainConfig(), self.run_dir / CONFIG)
+
+    def _objectives(self) -> Objectives:
+        agent = self._config.agent
+        return Objectives(Networks(build_spec(self._config), agent.network), agent)
+
+    def _demonstrate(self, replay: Replay) -> None:
+        agent = self._config.agent
+        if DEMONSTRATIONS in blocks_per_round(agent):
             for blocks in demonstrate(
                 self._training_env, agent.demonstrations, self._return_steps, self.seed
             ):
                 replay.add(DEMONSTRATIONS, blocks)
-        yield {}
-        per_round = TRANSITIONS_PER_BLOCK * sum(drawn[table] for table in self._filled)
-        steps, progress, checkpoints, logged = 0, 0.0, 0, -math.inf
-        while progress < 1:
-            learner.step(steps, progress)
-            steps = round(self._block_steps * sum(map(replay.inserted, self._filled)))
-            # Actors start ahead, and a short run should still get its share of updates.
-            progress = self._progress(min(steps, learner.rounds * per_round / agent.replay_ratio))
-            if steps // config.evaluation.every_steps > checkpoints:
-                checkpoints = steps // config.evaluation.every_steps
-                self._save(learner, steps, self.run_dir / CHECKPOINTS / f"{steps:09d}")
-            due = progress >= 1 or time.monotonic() - logged > _LOG_PERIOD_S
-            logged = time.monotonic() if due else logged
-            ratio = learner.rounds * per_round / max(steps, 1)
-            record = {"steps": steps, "progress": progress, "replay_ratio": ratio}
-            yield record | learner.metrics if due else {}
-        self._save(learner, steps, self.run_dir)
+
+    def _advance(self, learner: Learner, replay: Replay) -> tuple[int, float]:
+        """The actors' steps so far, and the run's progress."""
+        steps = round(self._block_steps * sum(map(replay.inserted, self._filled)))
+        # Actors start ahead, and a short run should still get its share of updates.
+        learned = self._sampled(learner) / self._config.agent.replay_ratio
+        return steps, self._progress(min(steps, learned))
+
+    def _sampled(self, learner: Learner) -> int:
+        drawn = blocks_per_round(self._config.agent)
+        return learner.rounds * TRANSITIONS_PER_BLOCK * sum(drawn[table] for table in self._filled)
+
+    def _record(self, learner: Learner, steps: int, progress: float) -> Record:
+        if not (self._is_due() or progress >= 1):
+            return {}
+        ratio = self._sampled(learner) / max(steps, 1)
+        return {"steps": steps, "progress": progress, "replay_ratio": ratio} | learner.metrics
+
+    def _is_due(self) -> bool:
+        """True once in each logging period."""
+        due = time.monotonic() - self._logged > _LOG_PERIOD_S
+        self._logged = time.monotonic() if due else self._logged
+        return due
 
     def _progress(self, steps: float) -> float:
         config = self._config

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from ..agents.policy_file import FILE_NAMES, load_policy
@@ -12,9 +13,9 @@ from ..envs import rollout
 from ..envs.arm import SAWYER
 from ..envs.controller import Controller
 from ..reports import media
-from ..reports.curves import curves_svg
+from ..reports.curves import TRAINING_PANELS, curves_svg
 from ..reports.metrics import MetricsLog, read_metrics
-from ..reports.page import Report, write_report
+from ..reports.page import Report, Section, score_table, write_report
 from ..reports.progress import ProgressDisplay
 from ..reports.scores import Score, score
 from . import run_dir as files
@@ -38,16 +39,19 @@ def train(config: TrainConfig, run_dir: Path, started: float | None = None) -> d
         return _report(config, run_dir)
 
 
-def run_job(job: Job, runtime: str) -> None:
-    """Runs it with the progress display and the logs attached."""
+def run_job(
+    job: Job, runtime: str, tend: Callable[[], None] = lambda: None, bar: bool = True
+) -> None:
+    """Runs it with the progress display and the logs attached, and calls `tend` at each record."""
     metrics = MetricsLog(job.run_dir / files.METRICS, job.run_dir / files.TENSORBOARD)
-    with contextlib.closing(metrics), contextlib.closing(ProgressDisplay()) as display:
+    with contextlib.closing(metrics), contextlib.closing(ProgressDisplay(bar)) as display:
 
         def log(record: Record) -> None:
             if record:
                 row = {"seconds": time.time() - job.started, **record}
                 metrics.write(row)
                 display.update(row)
+                tend()
 
         _RUNTIMES[runtime](job, log)
 
@@ -62,17 +66,25 @@ def _report(config: TrainConfig, run_dir: Path) -> dict[str, Score]:
     save_video(run_dir / files.VIDEO, config, policies[roles[0]], episodes, seed=0)
     rows = read_metrics(run_dir / files.METRICS)
     last = [row for row in rows if "progress" in row][-1]
-    scenes = media.sheet(rollout.first_frames(config, _SHEET_SCENES), _SHEET_COLUMNS)
+    scenes = media.png(media.sheet(rollout.first_frames(config, _SHEET_SCENES), _SHEET_COLUMNS))
+    video = (run_dir / files.VIDEO).read_bytes()
     report = Report(
         title=f"sim2arm: {config.task}, {run_dir.resolve().name}",
         summary=(
             f"Trained for {last['seconds'] / 60:.1f} minutes and {last['steps']:,.0f} steps"
             f" on {core_count()} cores, in the {config.runtime} runtime, from seed {config.seed}."
         ),
-        scores={f"{role} agent": result for role, result in scores.items()},
-        video_mp4=(run_dir / files.VIDEO).read_bytes(),
-        curves_svg=curves_svg(rows),
-        scenes_png=media.png(scenes),
+        sections=[
+            Section(
+                "Success",
+                "Strict success means that the task stands finished at the last step. All of these"
+                " are simulated episodes, on seeds that training never used.",
+                score_table({f"{role} agent": result for role, result in scores.items()}),
+                {"The first of them, drawn larger than the policy sees them": video},
+            ),
+            Section("Learning curves", svg=curves_svg(rows, TRAINING_PANELS)),
+            Section("Randomized scenes", "Some starts, as the policy sees them.", png=scenes),
+        ],
         settings=to_toml(config),
     )
     write_report(run_dir / files.REPORT, report)

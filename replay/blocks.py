@@ -9,7 +9,7 @@ masks:
   each step of an episode is valid in exactly one block.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +53,23 @@ class BlockWriter:
         block = {key: np.stack([row[key] for row in padded], axis=1) for key in rows[0]}
         time = np.tile(np.arange(self._length), (len(block["action"]), 1))
         return block | {"present": time < len(rows), "valid": time < starts}
+
+
+def joined(parts: Sequence[Blocks]) -> Blocks:
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+def draw_sequences(
+    blocks: Blocks,
+    shape: tuple[int, ...],
+    length: int,
+    stride: int,
+    generator: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Indices [*shape, length] of rows that are `stride` apart, and never past an episode's end."""
+    starts = np.argwhere(blocks["present"][:, (length - 1) * stride :])
+    chosen = starts[generator.integers(len(starts), size=shape)]
+    return chosen[..., :1], chosen[..., 1:] + stride * np.arange(length)
 
 
 class Transitions(NamedTuple):

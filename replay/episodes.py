@@ -81,8 +81,12 @@ class EpisodeWriter:
     def __init__(self, folder: Path, next_number: int) -> None:
         self._folder, self.next_number = folder, next_number
 
+    @property
+    def next_path(self) -> Path:
+        return self._folder / f"episode-{self.next_number:06d}.safetensors"
+
     def write(self, episode: Episode) -> None:
-        path = self._folder / f"episode-{self.next_number:06d}.safetensors"
+        path = self.next_path
         try:
             write_atomically(path, _FORMAT.encode(*episode))
         except OSError as error:

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import UserError
-from ..core.spec import ACTION_SIZE, VISION_KEYS, Spec
-from .blocks import Blocks, BlockWriter
+from ..core.spec import ACTION_SIZE, STATE_KEYS, VISION_KEYS, Spec
+from .blocks import Blocks, BlockWriter, joined
 from .episodes import Episode
 from .tables import Snapshot, Table
 
@@ -21,9 +21,10 @@ _OVERLAP_STEPS = 4
 _KEY_BYTES = range(16, 1025)
 
 
-def real_table(spec: Spec, capacity: int) -> Table:
+def real_table(spec: Spec, capacity: int, labelled: bool = False) -> Table:
     """A bounded cache of the episodes on disk. It never holds a robot back."""
-    arrays = {key: np.zeros((2, *spec.shapes[key]), spec.dtypes[key]) for key in VISION_KEYS}
+    keys = VISION_KEYS + STATE_KEYS * labelled
+    arrays = {key: np.zeros((2, *spec.shapes[key]), spec.dtypes[key]) for key in keys}
     return Table(REAL_TABLE, _cut(arrays | {"action": np.zeros((1, ACTION_SIZE))}, 0), capacity)
 
 
@@ -69,11 +70,10 @@ def _signature(policy_file: bytes, version: int, key: bytes) -> bytes:
 
 def _cut(arrays: dict[str, np.ndarray], episode_id: int) -> Blocks:
     def observation(step: int) -> dict[str, np.ndarray]:
-        return {key: arrays[key][step, None] for key in VISION_KEYS}
+        return {key: arrays[key][step, None] for key in VISION_KEYS + STATE_KEYS if key in arrays}
 
     writer, blocks = BlockWriter(_OVERLAP_STEPS), []
     for step, action in enumerate(arrays["action"]):
         blocks += writer.append(observation(step), action=action[None])
     blocks += writer.finish(observation(-1))
-    joined = {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
-    return joined | {"episode": np.full(len(blocks), episode_id, np.int64)}
+    return joined(blocks) | {"episode": np.full(len(blocks), episode_id, np.int64)}

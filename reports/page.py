@@ -1,8 +1,8 @@
-"""The report: one HTML file that needs nothing beside it."""
+"""A report: one HTML file that needs nothing beside it."""
 
 import base64
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jinja2
@@ -10,16 +10,34 @@ import jinja2
 from ..core.files import write_atomically
 from .scores import Score
 
+TextTable = Sequence[Sequence[str]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Section:
+    heading: str
+    text: str = ""
+    table: TextTable = ()
+    """The first row names the columns."""
+    videos: Mapping[str, bytes] = dataclasses.field(default_factory=dict)
+    """MP4 files, by caption."""
+    svg: bytes = b""
+    png: bytes = b""
+
 
 @dataclasses.dataclass(frozen=True)
 class Report:
     title: str
     summary: str
-    scores: Mapping[str, Score]
-    video_mp4: bytes
-    curves_svg: bytes
-    scenes_png: bytes
+    sections: Sequence[Section]
     settings: str
+
+
+def score_table(scores: Mapping[str, Score]) -> TextTable:
+    return [["Policy", "Strict success", "95% interval", "At any moment", "Episodes"]] + [
+        [name, f"{s.strict_success:.1%}", s.span, f"{s.success:.1%}", str(s.episodes)]
+        for name, s in scores.items()
+    ]
 
 
 def write_report(path: Path, report: Report) -> None:
@@ -27,5 +45,9 @@ def write_report(path: Path, report: Report) -> None:
         loader=jinja2.PackageLoader(__package__ or "", ""), autoescape=True
     )
     templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    templates.filters["percent"] = "{:.1%}".format
     write_atomically(path, templates.get_template("report.html").render(vars(report)).encode())
+
+
+def as_text(table: TextTable) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)

@@ -12,7 +12,8 @@ _WINDOW = 20
 
 
 class ProgressDisplay:
-    def __init__(self) -> None:
+    def __init__(self, bar: bool = True) -> None:
+        """Without `bar` it prints lines even on a terminal, which something else is using."""
         self._console = Console(stderr=True, highlight=False)
         self._bar = Progress(
             BarColumn(12),
@@ -21,7 +22,7 @@ class ProgressDisplay:
             console=self._console,
             transient=True,
             refresh_per_second=2,
-            disable=not self._console.is_terminal,
+            disable=not (bar and self._console.is_terminal),
         )
         self._task = self._bar.add_task("starting up", total=1)
         self._history: collections.deque[Mapping[str, float]] = collections.deque(maxlen=_WINDOW)

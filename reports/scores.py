@@ -17,10 +17,14 @@ class Score:
     interval: tuple[float, float]
     """The 95% Wilson interval of `strict_success`."""
 
+    @property
+    def span(self) -> str:
+        return f"{self.interval[0]:.1%} to {self.interval[1]:.1%}"
+
     def __str__(self) -> str:
         return (
-            f"{self.strict_success:.1%} strict success (95% interval {self.interval[0]:.1%} to"
-            f" {self.interval[1]:.1%}), {self.success:.1%} at any moment, {self.episodes} episodes"
+            f"{self.strict_success:.1%} strict success (95% interval {self.span}),"
+            f" {self.success:.1%} at any moment, {self.episodes} episodes"
         )
 
 
@@ -28,6 +32,12 @@ def score(outcomes: Outcomes) -> Score:
     episodes, strict = len(outcomes.strict_success), int(outcomes.strict_success.sum())
     success = int(outcomes.success.sum()) / episodes
     return Score(episodes, success, strict / episodes, wilson_interval(strict, episodes))
+
+
+def gap_closed(adapted: Score, unadapted: Score, simulated: Score) -> float | None:
+    """The share won back of what the unadapted policy loses in the cell. None if it loses nothing."""
+    gap = simulated.strict_success - unadapted.strict_success
+    return (adapted.strict_success - unadapted.strict_success) / gap if gap > 0 else None
 
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:

@@ -7,7 +7,6 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..core.outcomes import Outcomes
 from ..core.settings import to_data
 from ..core.spec import Policy
 from ..envs.config import EnvConfig
@@ -80,16 +79,7 @@ def run_episode(
     return Episode(info, arrays)
 
 
-def evaluate(
-    rig: Rig, policy: Policy, episodes: int, seed: int, report: Callable[[Episode, bool], None]
-) -> Outcomes:
-    """On a stand-in, episode i starts as it does in simulation. `report` hears of each."""
-    verdicts = []
-    for index in range(episodes):
-        rig.reset(Draws.for_episodes(Stream.EVALUATION, seed, [index]))
-        episode = run_episode(rig, policy, watch=rig.scorer.watch)
-        verdicts.append(rig.scorer.verdict())
-        report(episode, verdicts[-1][1])
-    success, strict = np.array(verdicts).T
-    # A robot has no reward.
-    return Outcomes(success, strict, np.full(episodes, np.nan))
+def run_trial(rig: Rig, policy: Policy, seed: int, index: int) -> tuple[Episode, tuple[bool, bool]]:
+    """One evaluation episode and its verdict. On a stand-in it starts as it does in simulation."""
+    rig.reset(Draws.for_episodes(Stream.EVALUATION, seed, [index]))
+    return run_episode(rig, policy, watch=rig.scorer.watch), rig.scorer.verdict()

@@ -28,16 +28,20 @@ class Arguments:
     """Chooses where episodes start."""
     replay: str | None = None
     """Also stream the episodes to the Reverb server at HOST:PORT."""
+    follow: Path | None = None
+    """In place of --replay: swap in this policy file whenever it appears or changes."""
     take_weights: Flag = False
-    """Let a real arm swap in weights from that server. A stand-in always does."""
+    """Let a real arm swap in weights from that server or file. A stand-in always does."""
     key_file: Path | None = None
     """The run's key. Weights that it did not sign are refused."""
 
     def __post_init__(self) -> None:
         check_range(self, 0, 1_000_000, "episodes")
         check_range(self, 0, 2**63 - 1, "seed")
-        if self.take_weights and not (self.replay and self.key_file):
-            raise UserError("--take-weights needs --replay and the run's --key-file.")
+        if self.replay and self.follow:
+            raise UserError("Weights can come from --replay or from --follow, and not from both.")
+        if self.take_weights and not (self.follow or (self.replay and self.key_file)):
+            raise UserError("--take-weights needs --replay and the run's --key-file, or --follow.")
 
 
 def main(argv: list[str]) -> None:
@@ -60,5 +64,6 @@ def main(argv: list[str]) -> None:
         arguments.seed,
         arguments.out,
         link,
+        arguments.follow if take_weights else None,
     )
     print(f"{arguments.out} holds {len(episode_files(arguments.out))} episodes.")

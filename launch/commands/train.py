@@ -1,6 +1,5 @@
 """Learn a task from pixels in simulation, and write a policy, a report and a video."""
 
-import argparse
 import dataclasses
 import sys
 import time
@@ -9,10 +8,11 @@ from typing import Annotated
 
 import tyro
 
-from ...core.settings import read_toml
+from ...reports.scores import Score
 from ...robot.config import load_robot_config
 from .. import run_dir as files
 from ..train_config import TrainConfig
+from . import from_file, peek
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,12 +31,16 @@ def main(argv: list[str]) -> None:
     arguments = tyro.cli(
         Arguments,
         args=argv,
-        default=Arguments(_defaults(argv)),
+        default=Arguments(defaults(argv)),
         prog="sim2arm train",
         description=__doc__,
     )
+    run(arguments, started)
+
+
+def run(arguments: Arguments, started: float) -> tuple[Path, dict[str, Score]]:
     config = arguments.settings.resolved()
-    run_dir = arguments.run_dir or Path("runs", f"{config.task}-{time.strftime('%Y%m%d-%H%M%S')}")
+    run_dir = arguments.run_dir or files.dated(config.task)
 
     from ...agents.policy_file import FILE_NAMES
     from ..training import train
@@ -46,20 +50,10 @@ def main(argv: list[str]) -> None:
     for role, score in scores.items():
         print(f"{role.title()} agent: {score}")
     print(f"Policy: {run_dir / FILE_NAMES[next(iter(scores))]}")
-    print(f"Report: {run_dir / files.REPORT}\nVideo:  {run_dir / files.VIDEO}")
+    print(f"Report: {run_dir / files.REPORT}\nVideo:  {run_dir / files.VIDEO}", flush=True)
+    return run_dir, scores
 
 
-def _defaults(argv: list[str]) -> TrainConfig:
-    """The file is read first, so that flags are laid over it."""
-    parser = argparse.ArgumentParser("sim2arm train", add_help=False, allow_abbrev=False)
-    parser.add_argument("--config", type=Path)
-    parser.add_argument("--robot")
-    parser.add_argument("--steps")
-    parser.add_argument("--minutes")
-    known, _ = parser.parse_known_args(argv)
-    defaults = read_toml(TrainConfig(), known.config) if known.config else TrainConfig()
-    if known.robot:
-        defaults = defaults.centred_on(load_robot_config(known.robot))
-    # A budget given by flag replaces the file's whole budget.
-    replaced = known.steps or known.minutes
-    return dataclasses.replace(defaults, steps=None, minutes=None) if replaced else defaults
+def defaults(argv: list[str]) -> TrainConfig:
+    settings, robot = from_file(TrainConfig(), argv), peek(argv, "robot").robot
+    return settings.centred_on(load_robot_config(robot)) if robot else settings

@@ -21,7 +21,7 @@ from typing import Any
 import psutil
 
 from ...core.errors import RunError
-from ..run_dir import LOGS
+from ..run_dir import ADDRESS, LOGS
 from .job import Job, Log
 
 _EXIT_TIMEOUT_S = 10
@@ -49,11 +49,14 @@ def is_installed() -> bool:
 def run(job: Job, log: Log) -> None:
     run_dir, job_class = job.run_dir.resolve(), f"{type(job).__module__}:{type(job).__name__}"
     arguments = [job_class, str(run_dir), str(job.started)]
-    with launch("nodes:plan", arguments, run_dir / LOGS) as answers:
-        for answer in answers:
-            if "done" in answer:
-                return
-            log(answer["record"])
+    try:
+        with launch("nodes:plan", arguments, run_dir / LOGS) as answers:
+            for answer in answers:
+                if "done" in answer:
+                    return
+                log(answer["record"])
+    finally:
+        (run_dir / ADDRESS).unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

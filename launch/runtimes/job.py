@@ -30,6 +30,8 @@ class Job(Protocol):
     run_dir: Path
     started: float
     seed: int
+    evaluates: bool
+    """Whether it wants its evaluator run."""
 
     def __init__(self, run_dir: Path, started: float) -> None: ...
 

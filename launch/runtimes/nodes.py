@@ -14,6 +14,7 @@ from acme.utils import counting, loggers
 from ...core.errors import RunError
 from ...core.files import write_atomically
 from ...replay import reverb_tables
+from ..run_dir import ADDRESS
 from .job import Job
 from .plan import Plan
 
@@ -29,7 +30,10 @@ class Context:
     job_class: str
     run_dir: Path
     started: float
-    address_file: Path
+
+    @property
+    def address_file(self) -> Path:
+        return self.run_dir / ADDRESS
 
     def job(self) -> Job:
         return pkgutil.resolve_name(self.job_class)(self.run_dir, self.started)
@@ -44,10 +48,12 @@ class Context:
         return self.address_file.read_text()
 
 
-def plan(scratch: Path, job_class: str, run_dir: str, started: str) -> Plan:
-    context = Context(job_class, Path(run_dir), float(started), scratch / "address")
-    nodes = {"replay": replay_node, "learner": learner_node, "evaluator": evaluator_node}
-    for index, name in enumerate(context.job().actor_names()):
+def plan(_: Path, job_class: str, run_dir: str, started: str) -> Plan:
+    context = Context(job_class, Path(run_dir), float(started))
+    job, nodes = context.job(), {"replay": replay_node, "learner": learner_node}
+    if job.evaluates:
+        nodes["evaluator"] = evaluator_node
+    for index, name in enumerate(job.actor_names()):
         nodes[f"{name}_{index}"] = functools.partial(actor_node, index=index)
 
     def answers() -> Iterator[Any]:

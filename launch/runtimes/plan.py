@@ -1,13 +1,12 @@
 """What a Launchpad program is made of."""
 
-import ctypes
 import os
 import signal
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-_PR_SET_PDEATHSIG = 1
+from ...core.processes import end_with_parent
 
 
 class Plan(NamedTuple):
@@ -19,9 +18,7 @@ class Plan(NamedTuple):
 
 def run_node(node: Callable[[], None], launcher_pid: int) -> None:
     # Launchpad would leave nodes running if the launcher were killed.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != launcher_pid:
-        os._exit(1)
+    end_with_parent(launcher_pid, signal.SIGKILL)
     # Launchpad's handler would wait for ever on a node that is blocked in Reverb.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     try:

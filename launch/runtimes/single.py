@@ -9,10 +9,10 @@ from .job import Job, Log
 def run(job: Job, log: Log) -> None:
     replay, weights = MemoryReplay(job.tables(), job.seed), MemoryWeights()
     actors = collections.deque(job.actor(i, replay, weights) for i in range(len(job.actor_names())))
-    evaluator = job.evaluator(weights)
+    evaluator = job.evaluator(weights) if job.evaluates else None
     for record in job.learn(replay, weights):
         log(record)
-        log(evaluator.step())
+        log(evaluator.step() if evaluator else {})
         while any(replay.is_hungry(actor.table) for actor in actors):
             if replay.is_hungry(actors[0].table):
                 actors[0].step()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...envs import observations
 from ...envs.arm import SAWYER
 from ...envs.cell import Cell
 from ...envs.config import NO_RANDOMIZATION, EnvConfig
@@ -105,6 +106,10 @@ class StandInStation(Station):
 
     def watch(self) -> None:
         self._success |= bool(self._task.achieved(self._stand_in.physics.read())[0])
+
+    def true_state(self) -> np.ndarray:
+        """The label that only an oracle may learn from."""
+        return observations.state(self._stand_in.physics.read())[0]
 
     def verdict(self) -> tuple[bool, bool]:
         return self._success, bool(self._task.finished(self._stand_in.physics.read())[0])

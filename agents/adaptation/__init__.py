@@ -1,0 +1,1 @@
+"""Stage 2: adapts a vision policy to unlabelled episodes from a robot."""

@@ -1,0 +1,71 @@
+"""Stage 2's batches: stage 1's, and beside them the sequences that the method asks for."""
+
+from typing import Any
+
+import numpy as np
+
+from ...core.spec import STATE_KEYS, VISION_KEYS
+from ...envs.config import EnvConfig
+from ...replay.blocks import Blocks, draw_sequences
+from ...replay.tables import Replay
+from ..batches import Batcher, Rows
+from ..config import AgentConfig, Role
+from ..correction import warped
+from .calibration import Calibration
+from .methods import Draw, Method
+from .real_data import RealData
+from .twin import paint_twins
+from .updates import AdaptationBatch
+
+
+class AdaptationBatcher(Batcher):
+    def __init__(
+        self, env: EnvConfig, config: AgentConfig, replay: Replay, seed: int, method: Method
+    ) -> None:
+        super().__init__(env, config, replay, seed)
+        self._method, self.real = method, RealData(replay)
+        # The learner keeps these up to date, if its method corrects real frames.
+        self.calibration: Calibration | None = None
+        self.colour: Any = None
+
+    def simulated(self, blocks: Blocks, shape: tuple[int, ...], draw: Draw) -> Rows:
+        """Each sequence has one look."""
+        rows = draw_sequences(blocks, shape, draw.length, draw.stride, self.generator)
+        views = self.painter.paint(blocks["layout"][rows])
+        return views | {key: blocks[key][rows] for key in ("proprio", "action")}
+
+    def _batches(self, role: Role, blocks: dict[str, Blocks]) -> Any:
+        task = super()._batches(role, blocks)
+        if role == "state":
+            return task
+        simulated, real, sequences = blocks[self._config.table(role)], self.real.sample(), {}
+        for name, draw in self._method.draws().items():
+            source, shape = (
+                self._real if draw.real else self.simulated,
+                (len(task.action), draw.count),
+            )
+            sequences[name] = source(real if draw.real else simulated, shape, draw)
+        return AdaptationBatch(task, sequences)
+
+    def _real(self, blocks: Blocks, shape: tuple[int, ...], draw: Draw) -> Rows:
+        rows = draw_sequences(blocks, shape, draw.length, draw.stride, self.generator)
+        keys = blocks.keys() & {*VISION_KEYS, *STATE_KEYS, "action"}
+        drawn = {key: blocks[key][rows] for key in keys}
+        if self.calibration:
+            drawn["pixels"] = warped(self.calibration.warp, drawn["pixels"])
+        return drawn
+
+    def _paint(self, layout: np.ndarray) -> Rows:
+        (updates, batch), share = layout.shape[:2], self._method.config.additions.twin_share
+        # Spread evenly, since MPO takes the batch's start and demonstrations fill its end.
+        twin = np.diff(np.floor(share * np.arange(batch + 1))) > 0
+        if self.calibration is None or not twin.any():
+            return super()._paint(layout)
+        flat = layout[:, twin].reshape(-1, *layout.shape[2:])
+        twins = paint_twins(self.painter, self.calibration, self.colour, flat)
+        views = {}
+        for key, others in super()._paint(layout[:, ~twin]).items():
+            views[key] = np.empty((updates, batch, *others.shape[2:]), others.dtype)
+            views[key][:, ~twin] = others
+            views[key][:, twin] = twins[key].reshape(updates, -1, *others.shape[2:])
+        return views

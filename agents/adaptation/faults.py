@@ -1,0 +1,43 @@
+"""Why an episode cannot be adapted from."""
+
+import numpy as np
+
+from ...envs import cameras
+from ...replay.episodes import Episode
+
+_LEAST_TRAVEL_M = 0.005
+# Out of 255. Black frames have no pixel this bright, and blank ones no range this wide.
+_BLACK, _BLANK = 16, 8
+# One picture cannot last while a tool that is in view moves this far.
+_FROZEN_TRAVEL_M = 0.03
+_RATE_TOLERANCE = 0.25
+_SAMPLED_FRAMES = 8
+
+
+def fault(episode: Episode) -> str | None:
+    """The first thing wrong with it, in words that are the same for every such episode."""
+    (info, arrays), tool = episode, episode.arrays["proprio"][:, :3]
+    if info.steps < _SAMPLED_FRAMES:
+        return f"it ends before step {_SAMPLED_FRAMES}"
+    if not all(np.isfinite(arrays[key]).all() for key in ("proprio", "action", "camera_pose")):
+        return "its proprioception, actions or camera poses are not finite"
+    periods = np.median(np.diff(arrays["time_s"])) * info.spec.control_hz
+    if not abs(periods - 1) < _RATE_TOLERANCE:
+        return f"its steps did not keep the control rate of {info.spec.control_hz:g} Hz"
+    if np.ptp(tool, axis=0).max() < _LEAST_TRAVEL_M:
+        return "the arm never moves"
+    points = cameras.project(tool[:, None], arrays["camera_pose"], info.spec.camera_fovs_deg)
+    for camera, frames in enumerate(arrays["pixels"].swapaxes(0, 1)):
+        flat = frames.reshape(len(frames), -1)
+        some = flat[:: len(flat) // _SAMPLED_FRAMES]
+        if (some.max(axis=1) < _BLACK).mean() > 0.25:
+            return f"camera {camera}'s frames are black"
+        if (np.ptp(some, axis=1) < _BLANK).mean() > 0.25:
+            return f"camera {camera}'s frames are blank"
+        changes = np.flatnonzero((flat[1:] != flat[:-1]).any(axis=1)) + 1
+        visible = cameras.in_view(points[:, camera])
+        for stretch in np.split(np.arange(len(flat)), changes):
+            seen = tool[stretch[visible[stretch]]] if len(stretch) > 1 else ()
+            if len(seen) and np.ptp(seen, axis=0).max() > _FROZEN_TRAVEL_M:
+                return f"camera {camera}'s frames are frozen while the arm moves"
+    return None

@@ -1,0 +1,180 @@
+"""The self-supervised objectives, L_SS in equation 2 of Jeong et al. Their heads are Haiku's."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import haiku as hk
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ...core.spec import OFFSET_UNIT_M
+from ...losses.alignment import domain_loss, drift_loss, moment_loss, reverse_gradient
+from ...losses.cloning import cloning_loss, position_loss
+from ...losses.contrastive import cfd_loss, tcn_loss
+from ...losses.mpo import Metrics
+from ..networks import FIRST_LAYER, Inputs, linear
+from .config import SEQUENCE_STEPS, AdaptationConfig, MethodName
+
+_HORIZON = 5
+_HEAD_WIDTH, _EMBEDDING_SIZE = 128, 32
+# An arm is in the same place within this many metres, or radians.
+_IDLE = 0.001
+_PAIRS, PAIR_STRIDE = 32, 8
+# The share of the run over which a new dynamics head gains its say over real frames.
+_RAMP = 0.2
+_ORACLE_POSITION_WEIGHT = 6.0
+
+
+class Draw(NamedTuple):
+    """Sequences that a method wants in each update."""
+
+    real: bool
+    count: int
+    length: int
+    stride: int = 1
+
+
+class Seen(NamedTuple):
+    """What the policy makes of some sequences. Leading axes are [B, T]."""
+
+    rows: Inputs
+    latent: Array
+    offsets: Array
+    action: Array
+    teacher_action: Array | None
+    """Only where the rows hold the simulator's state."""
+
+
+Batch = Mapping[str, Seen]
+
+
+@dataclasses.dataclass(frozen=True)
+class Method(abc.ABC):
+    config: AdaptationConfig
+    corrects: ClassVar[bool] = False
+    """Real frames pass through a correction of their own."""
+
+    def draws(self) -> dict[str, Draw]:
+        return {
+            "simulated": Draw(False, self.config.simulated_sequences, SEQUENCE_STEPS),
+            "real": Draw(True, self.config.real_sequences, SEQUENCE_STEPS),
+        }
+
+    def tunes(self, module: str) -> bool:
+        """Whether one of the vision policy's layers may change."""
+        return self.config.end_to_end or module == FIRST_LAYER
+
+    @abc.abstractmethod
+    def loss(self, batch: Batch, progress: Any) -> tuple[Array, Metrics]:
+        """`batch` holds each draw, and under "task" the frames that MPO and BC use."""
+
+
+class Cfd(Method):
+    def loss(self, batch: Batch, progress: Any) -> tuple[Array, Metrics]:
+        dynamics, domains = Dynamics(), [batch["simulated"], batch["real"]]
+        if self.config.cross_domain_negatives:
+            loss, metrics = self._contrast(dynamics, domains)
+        else:
+            results = [self._contrast(dynamics, [domain]) for domain in domains]
+            loss, metrics = jax.tree.map(lambda a, b: (a + b) / 2, *results)
+        return self.config.loss_weight * loss, metrics
+
+    def _contrast(self, dynamics: "Dynamics", parts: list[Seen]) -> tuple[Array, Metrics]:
+        latent = jnp.concatenate([part.latent for part in parts])
+        action, proprio = (
+            jnp.concatenate([part.rows[key] for part in parts]) for key in ("action", "proprio")
+        )
+        ignored = None
+        if not self.config.idle_negatives:
+            idle = jnp.abs(proprio[:, :, None] - proprio[:, None]).max(axis=-1) < _IDLE
+            ignored = jax.scipy.linalg.block_diag(*idle)
+        return cfd_loss(dynamics(latent, action), latent, ignored)
+
+
+class Tcn(Method):
+    def loss(self, batch: Batch, progress: Any) -> tuple[Array, Metrics]:
+        latent = jnp.concatenate([batch["simulated"].latent, batch["real"].latent])
+        loss, metrics = tcn_loss(_head(latent, _EMBEDDING_SIZE))
+        return self.config.loss_weight * loss, metrics
+
+
+class Dann(Method):
+    def draws(self) -> dict[str, Draw]:
+        frames = self.config.real_sequences * SEQUENCE_STEPS
+        return {"simulated": Draw(False, frames, 1), "real": Draw(True, frames, 1)}
+
+    def loss(self, batch: Batch, progress: Any) -> tuple[Array, Metrics]:
+        latent = jnp.stack([batch["simulated"].latent, batch["real"].latent])
+        logits = _head(reverse_gradient(latent, progress, self.config.loss_weight), 1)
+        return domain_loss(*logits.reshape(2, -1))
+
+
+class CfdPlus(Cfd):
+    """Simulation alone trains the dynamics, so real frames must come to fit them as they are."""
+
+    corrects = True
+
+    def draws(self) -> dict[str, Draw]:
+        return super().draws() | {"pairs": Draw(True, _PAIRS, 2, PAIR_STRIDE)}
+
+    def tunes(self, module: str) -> bool:
+        return module.startswith("encoder/")
+
+    def loss(self, batch: Batch, progress: Any) -> tuple[Array, Metrics]:
+        dynamics, pairs, additions = Dynamics(), batch["pairs"], self.config.additions
+        simulated, _ = self._contrast(dynamics, [batch["simulated"]])
+        with hk.custom_getter(_frozen):
+            real, metrics = self._contrast(dynamics, [batch["real"]])
+        size = pairs.latent.shape[-1]
+        moments = moment_loss(pairs.latent.reshape(-1, size), batch["task"].latent[:, 0])
+        drift = drift_loss(pairs.offsets, pairs.rows["proprio"][..., :3] / OFFSET_UNIT_M)
+        loss = self.config.loss_weight * (simulated + jnp.minimum(progress / _RAMP, 1) * real) / 2
+        loss += additions.moment_weight * moments + additions.drift_weight * drift
+        return loss, metrics | {"moment_loss": moments, "drift_loss": drift}
+
+
+class Oracle(CfdPlus):
+    """The ceiling: real frames also get stage 1's supervised losses."""
+
+    def loss(self, batch: Batch, progress: Any) -> tuple[Array, Metrics]:
+        loss, metrics = super().loss(batch, progress)
+        pairs: Any = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), batch["pairs"])
+        label = pairs.rows["state"][:, : pairs.offsets[0].size].reshape(pairs.offsets.shape)
+        position = position_loss(pairs.offsets, label)
+        loss += cloning_loss(pairs.action, pairs.teacher_action)[0]
+        return loss + _ORACLE_POSITION_WEIGHT * position, metrics | {"real_position_loss": position}
+
+
+METHODS: dict[MethodName, Callable[[AdaptationConfig], Method]] = {
+    "cfd-plus": CfdPlus,
+    "cfd": Cfd,
+    "tcn": Tcn,
+    "dann": Dann,
+    "oracle": Oracle,
+}
+
+
+class Dynamics(hk.Module):
+    def __call__(self, latent: Array, action: Array) -> Array:
+        """Latents [B, T, D] and actions [B, T, A] to rollouts [K, B, T, D] from every step."""
+        hidden = linear(_HEAD_WIDTH, "hidden")
+        change = hk.Linear(latent.shape[-1], w_init=jnp.zeros, name="change")
+        rollouts = [latent]
+        for ahead in range(_HORIZON):
+            # What wraps around predicts beyond the sequence, and is never scored.
+            x = jnp.concatenate([rollouts[-1], jnp.roll(action, -ahead, axis=1)], axis=-1)
+            step = change(jax.nn.silu(hidden(x.reshape(-1, x.shape[-1]))))
+            rollouts.append(rollouts[-1] + step.reshape(latent.shape))
+        return jnp.stack(rollouts[1:])
+
+
+def _head(latent: Array, size: int) -> Array:
+    x = jax.nn.relu(linear(_HEAD_WIDTH, "hidden")(latent.reshape(-1, latent.shape[-1])))
+    return hk.Linear(size, name="output")(x).reshape(*latent.shape[:-1], size)
+
+
+def _frozen(next_getter: Callable[[Array], Array], value: Array, context: object) -> Array:
+    return jax.lax.stop_gradient(next_getter(value))

@@ -1,0 +1,48 @@
+"""Child processes that never outlive their parent."""
+
+import contextlib
+import ctypes
+import multiprocessing
+import os
+import signal
+import sys
+from collections.abc import Iterator, Mapping
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+from .errors import RunError
+
+_PR_SET_PDEATHSIG = 1
+# Whoever starts a child that should not outlive it puts its own id here.
+PARENT_VARIABLE = "SIM2ARM_PARENT"
+
+
+def end_with_parent(parent_pid: int, number: signal.Signals) -> None:
+    """This process gets that signal when its parent dies, however it does. Only Linux can."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, number)
+    if os.getppid() != parent_pid:
+        os._exit(1)
+
+
+@contextlib.contextmanager
+def worker_pool(count: int, variables: Mapping[str, str]) -> Iterator[ProcessPoolExecutor]:
+    """Fresh processes with these environment variables. An error in the block kills them."""
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(count, context, _start_worker, (os.getpid(), dict(variables)))
+    others = multiprocessing.active_children()
+    try:
+        yield pool
+    except BrokenProcessPool as error:
+        raise RunError("A worker process died. The machine may be out of memory.") from error
+    except BaseException:
+        for worker in set(multiprocessing.active_children()).difference(others):
+            worker.kill()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(parent_pid: int, variables: Mapping[str, str]) -> None:
+    end_with_parent(parent_pid, signal.SIGKILL)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.environ.update(variables)

@@ -1,0 +1,82 @@
+"""The settings of an adaptation run."""
+
+import dataclasses
+from typing import Any, Literal
+
+from ..agents.adaptation.config import AdaptationConfig
+from ..agents.config import AgentConfig, Role
+from ..core.settings import check_range, from_data
+from .train_config import DEFAULT_BUDGETS, TrainConfig
+
+# The steps that a default two-stage run takes, and the minutes that it may never exceed.
+DEFAULT_BUDGET = (50_000, 4.5)
+# So short a run needs new scenes more than it needs cheap actors.
+_REPLAY_RATIO = 2.0
+
+
+@dataclasses.dataclass(frozen=True)
+class AdaptConfig(AdaptationConfig):
+    """A method, and how long it runs."""
+
+    seed: int = 0
+    """With --real, --runtime single and a budget in steps, a seed always gives the same policy."""
+    steps: int | None = None
+    """Stop after this many simulated steps. End to end, the default is the source's budget."""
+    minutes: float | None = None
+    """Stop learning after this long."""
+    runtime: Literal["launchpad", "single"] | None = None
+    """By default launchpad where it is installed, otherwise single."""
+    cache_blocks: int = 1000
+    """Blocks of real frames in memory, of 40 steps each. The rest take turns from disk."""
+    check_episodes: int = 200
+    """Simulated episodes behind each check."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range(self, 0, 2**31 - 2, "seed")
+        check_range(self, 1, 10**12, "steps")
+        check_range(self, 0.01, 10**6, "minutes")
+        check_range(self, 64, 1_000_000, "cache_blocks")
+        check_range(self, 1, 100_000, "check_episodes")
+
+    def training(self, source_settings: dict[str, Any], live: bool = False) -> TrainConfig:
+        """The simulation, actors and agents: those of the source run, on this run's budget."""
+        source = from_data(TrainConfig(), source_settings)
+        budget = (self.steps, self.minutes)
+        if budget == (None, None) and self.end_to_end:
+            budget = (source.steps or DEFAULT_BUDGETS[source.task][0], None)
+        elif budget == (None, None):
+            # A robot takes as long as it takes.
+            budget = (DEFAULT_BUDGET[0], None) if live else DEFAULT_BUDGET
+        rate = self.policy_rate(source.agent.vision_learning_rate)
+        agent = dataclasses.replace(source.agent, vision_learning_rate=rate)
+        if not self.end_to_end:
+            changes = {"shared_replay": True, "asymmetric_critic": True}
+            agent = _FixedTeacher(**vars(agent) | changes | {"replay_ratio": _REPLAY_RATIO})
+        return dataclasses.replace(
+            source,
+            seed=self.seed,
+            steps=budget[0],
+            minutes=budget[1],
+            runtime=self.runtime,
+            actors=dataclasses.replace(source.actors, state=None, vision=None),
+            agent=agent,
+        ).resolved()
+
+
+class _FixedTeacher(AgentConfig):
+    """The state agent labels and its critic judges, but neither acts or learns."""
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return ("vision",)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sources:
+    """Where a run's real episodes come from. Its nodes read this from the run's folder."""
+
+    episodes: str = ""
+    """A folder that the learner reads, unless a robot's node sends them."""
+    live_episodes: int = 0
+    """How many a robot is collecting during the run."""

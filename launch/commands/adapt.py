@@ -1,0 +1,62 @@
+"""Adapt a trained policy to a cell, from unlabelled episodes on disk or from the robot itself."""
+
+import dataclasses
+import time
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from ...core.errors import UserError
+from ...robot.config import Motion
+from .. import run_dir as files
+from ..adapt_config import AdaptConfig
+from . import Flag, from_file
+
+
+@dataclasses.dataclass(frozen=True)
+class Arguments:
+    settings: Annotated[AdaptConfig, tyro.conf.arg(name="")]
+    source: Annotated[str, tyro.conf.arg(name="from", metavar="RUN")] = ""
+    """A training run's folder, or pretrained:stack. It is only read."""
+    real: Path | None = None
+    """A folder of episodes from `sim2arm collect`."""
+    robot: str | None = None
+    """In place of --real: a cell file or stand-in:NAME, which collects while the run learns."""
+    run_dir: Path | None = None
+    """A new or empty folder. By default, runs/adapt-DATE-TIME."""
+    config: Path | None = None
+    """A TOML file of settings, such as an earlier run's config.toml. Flags override it."""
+    episodes: int = 180
+    """How many the robot collects."""
+    take_weights: Flag = False
+    """Let a real arm swap in weights that have passed the checks. A stand-in always does."""
+    slow: Flag = False
+    """Move the robot at a quarter of the speed."""
+    yes: Flag = False
+    """Do not ask before a real arm's first motion."""
+
+
+def main(argv: list[str]) -> None:
+    started = time.time()
+    default = Arguments(from_file(AdaptConfig(), argv))
+    arguments = tyro.cli(
+        Arguments, args=argv, default=default, prog="sim2arm adapt", description=__doc__
+    )
+    if not arguments.source:
+        raise UserError("Give --from: a training run's folder, or pretrained:stack.")
+    if (arguments.real is None) == (arguments.robot is None):
+        raise UserError("Give either --real DIR or --robot ROBOT, and not both.")
+    run_dir = arguments.run_dir or files.dated("adapt")
+
+    from ...agents.policy_file import FILE_NAMES
+    from ..adapting import adapt
+    from ..live import Live
+
+    motion = Motion(slow=arguments.slow, yes=arguments.yes)
+    real = arguments.real or Live(
+        arguments.robot or "", arguments.episodes, motion, arguments.take_weights
+    )
+    verdict = adapt(arguments.settings, arguments.source, real, run_dir, started)
+    print(*verdict.lines(), sep="\n")
+    print(f"Policy: {run_dir / FILE_NAMES['vision']}\nReport: {run_dir / files.REPORT}")

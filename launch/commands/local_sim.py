@@ -1,0 +1,54 @@
+"""Train in simulation, collect episodes in a cell, adapt to them, and report before and after."""
+
+import dataclasses
+import time
+
+import tyro
+
+from ...core.settings import check_range
+from ...robot.config import Motion, load_robot_config
+from . import Flag, train
+
+
+@dataclasses.dataclass(frozen=True)
+class Arguments(train.Arguments):
+    robot: str | None = None
+    """The cell to train for and adapt to: a cell file or stand-in:NAME. By default, lab."""
+    stage1_only: Flag = False
+    """Stop after training."""
+    episodes: int = 180
+    """How many to collect."""
+    yes: Flag = False
+    """Do not ask before a real arm's first motion."""
+
+    def __post_init__(self) -> None:
+        check_range(self, 3, 100_000, "episodes")
+
+
+def main(argv: list[str]) -> None:
+    started, default = time.time(), Arguments(train.defaults(argv))
+    arguments = tyro.cli(
+        Arguments, args=argv, default=default, prog="local_sim.py", description=__doc__
+    )
+    settings, name = arguments.settings, arguments.robot or "stand-in:lab"
+    robot = load_robot_config(name)
+    if not arguments.robot:
+        # Its gap is laid over whatever cell the settings describe.
+        shifts = {k: getattr(robot, k) for k in ("camera_shift_m", "camera_aim_shift_m")}
+        count = len(settings.cell.cameras)
+        robot = dataclasses.replace(
+            robot, cell=settings.cell, **{k: (v * count)[:count] for k, v in shifts.items()}
+        )
+    run_dir, scores = train.run(arguments, started)
+    if arguments.stage1_only:
+        return
+
+    from ..story import carry_on, reason_to_stop
+
+    if reason := reason_to_stop(scores):
+        print(f"Stopped after stage 1: {reason}")
+        return
+    print(
+        *carry_on(settings, run_dir, robot, name, Motion(yes=arguments.yes), arguments.episodes),
+        sep="\n",
+    )

@@ -1,0 +1,143 @@
+"""Tables I and II of Jeong et al., with our method and an oracle. A second call carries on."""
+
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ...agents.policy import NeuralPolicy
+from ...agents.policy_file import FILE_NAMES, policy_hash
+from ...core.errors import UserError
+from ...core.files import exclusive, write_atomically
+from ...core.processes import worker_pool
+from ...core.settings import to_data
+from ...replay.episodes import episode_files
+from ...reports.scores import score
+from ...robot.config import Motion, RealConfig, RobotConfig
+from .. import run_dir as files
+from ..adapt_config import AdaptConfig
+from ..adapting import adapt, load_source, source_folder
+from ..collecting import collect
+from ..evaluating import Trial, in_simulation
+from ..robot_policy import check_fits
+from ..survey import survey
+from ..trials import run_trials
+from .compare_config import ROWS, CompareConfig
+from .compare_report import Entry, write_comparison
+
+_IDENTITY, _TRIALS = "comparison.json", "trials.csv"
+
+
+def compare(
+    config: CompareConfig,
+    sources: list[str],
+    robot: RobotConfig,
+    motion: Motion,
+    real: Path | None,
+    run_dir: Path,
+) -> str:
+    """Returns the tables as text. Each source after the first adds a seed to the main rows."""
+    policies = [load_source(source)[0] for source in sources]
+    task = policies[0].description.task
+    for source, policy in zip(sources, policies, strict=True):
+        check_fits(policy, source, robot.cell)
+        if policy.description.task != task:
+            raise UserError(f"{source} is for the task {policy.description.task}, not {task}.")
+    if real:
+        survey(real, policies[0].description)
+    rows = [
+        (name, seed)
+        for name in config.row_names(robot)
+        for seed in range(len(sources) if ROWS[name].repeated else 1)
+    ]
+    if not (run_dir / _IDENTITY).exists():
+        files.check_empty(run_dir)
+    with exclusive(run_dir):
+        _check_same(run_dir / _IDENTITY, _identity(config, policies, robot, real))
+        jobs = []
+        for name, seed in rows:
+            changes, folder = ROWS[name].changes, run_dir / f"{name}-{seed}"
+            if changes is not None and not (folder / files.REPORT).exists():
+                episodes = real if real and name != "oracle" else run_dir / f"episodes-{seed}"
+                if episodes != real:
+                    _top_up(config, _policy(sources[seed]), robot, motion, episodes)
+                budget = {"steps": config.steps, "minutes": config.minutes}
+                settings = AdaptConfig(**changes, **budget, seed=seed, runtime=config.runtime)
+                jobs.append((settings, sources[seed], episodes, folder))
+        _train(jobs, config.jobs)
+        trained = {
+            f"{n}-{seed}": _result(n, sources[seed], run_dir / f"{n}-{seed}") for n, seed in rows
+        }
+        count = config.trial_count(robot)
+        if not count:
+            return "Trained every row. Run this again without --episodes 0 to score them."
+        outcomes = run_trials(robot, motion, task, trained, count, config.seed, run_dir / _TRIALS)
+        entries = [
+            Entry(
+                name,
+                seed,
+                score(outcomes[key]),
+                score(in_simulation(Trial(trained[key], None, max(count, 200), config.seed, None))),
+            )
+            for (name, seed), key in zip(rows, trained, strict=True)
+        ]
+        return write_comparison(
+            run_dir, entries, "robot" if isinstance(robot, RealConfig) else "stand-in"
+        )
+
+
+def _identity(
+    config: CompareConfig, policies: list[NeuralPolicy], robot: RobotConfig, real: Path | None
+) -> dict[str, Any]:
+    """What must not change between calls. Rows, trials and later sources may be added."""
+    cell = to_data(robot.cell if isinstance(robot, RealConfig) else robot)
+    fixed = {"--robot": cell, "--real": real and str(real.resolve())}
+    for name in ("collect", "seed", "steps", "minutes"):
+        fixed[f"--{name}"] = getattr(config, name)
+    return fixed | {f"--from, number {i + 1}": policy_hash(p) for i, p in enumerate(policies)}
+
+
+def _check_same(path: Path, identity: Mapping[str, Any]) -> None:
+    earlier = msgspec.json.decode(path.read_bytes()) if path.exists() else {}
+    if changed := [name for name, value in identity.items() if earlier.get(name, value) != value]:
+        raise UserError(
+            f"{path.parent} holds a comparison with another {' and '.join(changed)}. Repeat the"
+            " first command to carry on, or choose another --run-dir."
+        )
+    write_atomically(path, msgspec.json.encode({**earlier, **identity}))
+
+
+def _top_up(
+    config: CompareConfig, policy: str, robot: RobotConfig, motion: Motion, folder: Path
+) -> None:
+    missing = config.collect - (len(episode_files(folder)) if folder.is_dir() else 0)
+    if missing > 0:
+        labelled = not isinstance(robot, RealConfig)
+        collect(policy, robot, motion, missing, config.seed, folder, labelled=labelled)
+
+
+def _train(jobs: list[tuple[AdaptConfig, str, Path, Path]], at_once: int) -> None:
+    with worker_pool(at_once, {}) as pool:
+        for future in [pool.submit(_train_one, *job) for job in jobs]:
+            future.result()
+
+
+def _train_one(config: AdaptConfig, source: str, episodes: Path, folder: Path) -> None:
+    print(f"Training {folder.name}.", file=sys.stderr)
+    shutil.rmtree(folder, ignore_errors=True)
+    adapt(config, source, episodes, folder)
+
+
+def _policy(source: str) -> str:
+    return str(source_folder(source) / FILE_NAMES["vision"])
+
+
+def _result(row: str, source: str, folder: Path) -> str:
+    """The paper's methods have no checks, so theirs is the last checkpoint, good or bad."""
+    if ROWS[row].changes is None:
+        return _policy(source)
+    last = max((folder / files.CHECKPOINTS).iterdir())
+    return str((folder if ROWS[row].paper is None else last) / FILE_NAMES["vision"])

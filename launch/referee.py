@@ -1,0 +1,111 @@
+"""Checks an adapting policy without labels, and lets out only the best one so far."""
+
+from pathlib import Path
+
+import msgspec
+
+from ..agents.adaptation.checks import PROBE_SEQUENCES, Candidate, Check, held_out_sequences
+from ..agents.adaptation.choice import choose, collapsed
+from ..agents.adaptation.config import SEQUENCE_STEPS
+from ..agents.adaptation.learner import AdaptationLearner
+from ..agents.adaptation.methods import Draw
+from ..agents.policy import NeuralPolicy
+from ..agents.policy_file import FILE_NAMES, save_policy
+from ..core.files import write_atomically
+from ..core.settings import to_data
+from ..envs.config import EnvConfig
+from ..replay import real
+from ..replay.blocks import joined
+from ..replay.tables import Weights
+from . import run_dir as files
+from .adapt_config import AdaptConfig
+from .runtimes.job import Record
+from .verdict import CameraFinding, Row, Verdict
+
+
+class Referee:
+    def __init__(
+        self,
+        run_dir: Path,
+        source: NeuralPolicy,
+        env: EnvConfig,
+        config: AdaptConfig,
+        learner: AdaptationLearner,
+        weights: Weights,
+    ) -> None:
+        self._run_dir, self._source, self._env, self._config = run_dir, source, env, config
+        self._learner, self._weights = learner, weights
+        self._candidates: dict[int, Candidate] = {}
+        self._checks: dict[tuple[int, int], Check] = {}
+        self._chosen, self._probe = 0, {}
+
+    def consider(self, steps: int) -> Record:
+        """Saves and checks the learner's policy as it is now."""
+        steps, batcher = max(steps, max(self._candidates, default=0) + 1), self._learner.batcher
+        if not self._candidates:
+            blocks, draw = joined(list(batcher.sample().values())), Draw(False, 0, SEQUENCE_STEPS)
+            self._probe = batcher.simulated(blocks, (PROBE_SEQUENCES,), draw)
+            self._enter(0, self._source)
+        self._enter(steps, self._save_checkpoint(steps))
+        checks = self._check_all()
+        chosen = list(checks)[choose(list(checks.values()))]
+        if chosen != self._chosen:
+            self._release(chosen, steps)
+        self._write_verdict(checks)
+        self._learner.recalibrate()
+        values = checks[steps]._asdict()
+        print(steps, checks[0], checks[steps], flush=True)
+        del values["extra"]
+        return {"vision/strict_success": values.pop("simulated_success")} | {
+            f"real/{name}": value for name, value in values.items()
+        }
+
+    def finish(self) -> None:
+        """If nothing beat the source, that is the result."""
+        if not self._chosen:
+            save_policy(self._source, self._run_dir / FILE_NAMES["vision"])
+
+    def _enter(self, steps: int, policy: NeuralPolicy) -> None:
+        episodes = self._config.check_episodes
+        self._candidates[steps] = Candidate(policy, self._env, episodes, self._probe)
+
+    def _save_checkpoint(self, steps: int) -> NeuralPolicy:
+        folder = self._run_dir / files.CHECKPOINTS / f"{steps:09d}"
+        folder.mkdir(parents=True, exist_ok=True)
+        adaptation = {"steps": steps, "settings": to_data(self._config)}
+        training = self._source.description.training | {"adaptation": adaptation}
+        policies = {policy.description.kind: policy for policy in self._learner.policies(training)}
+        save_policy(policies["vision"], folder / FILE_NAMES["vision"])
+        return policies["vision"]
+
+    def _check_all(self) -> dict[int, Check]:
+        """All on the same episodes, so again whenever more have been held out."""
+        locator, batcher = self._learner.locator, self._learner.batcher
+        blocks = batcher.real.held_out()
+        sequences, size = held_out_sequences(blocks), len(blocks["present"])
+        if locator and batcher.calibration:
+            sequences["sightings"] = locator.sight(
+                sequences["pixels"], batcher.calibration.background
+            )
+        for steps, candidate in self._candidates.items():
+            if (steps, size) not in self._checks:
+                self._checks[steps, size] = candidate.check(sequences)
+        return {steps: self._checks[steps, size] for steps in self._candidates}
+
+    def _release(self, chosen: int, version: int) -> None:
+        self._chosen, path = chosen, self._run_dir / FILE_NAMES["vision"]
+        save_policy(self._candidates[chosen].policy, path)
+        if (self._run_dir / files.KEY).exists():
+            key = real.read_key(self._run_dir / files.KEY)
+            self._weights.publish(real.ROBOT_WEIGHTS, real.sign(path.read_bytes(), version, key))
+
+    def _write_verdict(self, checks: dict[int, Check]) -> None:
+        calibration, cameras = self._learner.batcher.calibration, []
+        if calibration:
+            findings = calibration.found, calibration.agreement, *calibration.moves()
+            cameras = [CameraFinding(*finding) for finding in zip(*findings, strict=True)]
+        rows = [
+            Row(steps, *check[:4], collapsed(checks[0], check)) for steps, check in checks.items()
+        ]
+        verdict = Verdict(rows, self._chosen, self._learner.batcher.real.episodes, cameras)
+        write_atomically(self._run_dir / files.CHECKS, msgspec.json.encode(verdict))

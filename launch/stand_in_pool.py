@@ -1,0 +1,99 @@
+"""A stand-in's episodes on every core. Each depends on its number alone."""
+
+import collections
+import contextlib
+import functools
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..agents.policy import NeuralPolicy
+from ..agents.policy_file import policy_hash
+from ..core.machine import core_count
+from ..core.processes import worker_pool
+from ..envs.draws import Draws, Stream
+from ..replay.episodes import Episode
+from ..robot.config import Motion, StandInConfig
+from ..robot.episodes import Rig, run_episode
+from ..robot.session import open_rig
+from .robot_policy import load_for_cell
+
+# A worker takes about as long to start as this many episodes.
+_EPISODES_PER_WORKER = 15
+# The cores are shared out by process, so no library should spread over them again.
+_WORKER_VARIABLES = {"JAX_PLATFORMS": "cpu", "NPROC": "1", "LP_NUM_THREADS": "0"}
+
+
+class Order(NamedTuple):
+    policy: str
+    task: str
+    stream: Stream
+    seed: int
+    number: int
+    keep_episode: bool = False
+    keep_states: bool = False
+
+
+class Result(NamedTuple):
+    success: bool
+    strict_success: bool
+    episode: Episode | None
+    states: list[np.ndarray]
+    """The true ones, which only an oracle may learn from."""
+
+
+def run_orders(robot: StandInConfig, motion: Motion, orders: Iterable[Order]) -> Iterator[Result]:
+    """In the order given."""
+    orders = list(orders)
+    workers = min(core_count(), len(orders) // _EPISODES_PER_WORKER)
+    if workers < 2:
+        with contextlib.closing(_Runner(robot, motion)) as runner:
+            yield from map(runner.run, orders)
+        return
+    with worker_pool(workers, _WORKER_VARIABLES) as pool:
+        pending: collections.deque[Future[Result]] = collections.deque()
+        for order in orders:
+            pending.append(pool.submit(_run_in_worker, robot, motion, order))
+            # Finished episodes wait in memory for their turn.
+            if len(pending) > 8 * workers:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+class _Runner:
+    def __init__(self, robot: StandInConfig, motion: Motion) -> None:
+        self._robot, self._motion, self._rigs = robot, motion, contextlib.ExitStack()
+        self._rig, self._policy = functools.cache(self._open), functools.cache(self._load)
+
+    def run(self, order: Order) -> Result:
+        rig, (policy, sha256), states = self._rig(order.task), self._policy(order.policy), []
+        station: Any = rig.station
+
+        def watch() -> None:
+            rig.scorer.watch()
+            if order.keep_states:
+                states.append(station.true_state())
+
+        rig.reset(Draws.for_episodes(order.stream, order.seed, [order.number]))
+        watch()
+        episode = run_episode(rig, policy, sha256, watch)
+        return Result(*rig.scorer.verdict(), episode if order.keep_episode else None, states)
+
+    def close(self) -> None:
+        self._rigs.close()
+
+    def _open(self, task: str) -> Rig:
+        return self._rigs.enter_context(open_rig(self._robot, task, self._motion))
+
+    def _load(self, source: str) -> tuple[NeuralPolicy, str]:
+        policy = load_for_cell(source, self._robot.cell)
+        return policy, policy_hash(policy)
+
+
+_worker_runner = functools.cache(_Runner)
+
+
+def _run_in_worker(robot: StandInConfig, motion: Motion, order: Order) -> Result:
+    return _worker_runner(robot, motion).run(order)

@@ -1,0 +1,80 @@
+"""What follows training in `local_sim.py`: collect, adapt, and score before and after."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..agents.policy_file import FILE_NAMES
+from ..reports.page import Section, score_table
+from ..reports.scores import Score, score
+from ..robot.config import Motion, RealConfig, RobotConfig
+from . import run_dir as files
+from .adapt_config import DEFAULT_BUDGET, AdaptConfig
+from .adapt_report import write_adaptation_report
+from .adapting import adapt
+from .collecting import collect
+from .evaluating import Trial, on_robot
+from .train_config import TrainConfig
+from .trials import run_trials
+
+ADAPTED = "adapted"
+
+_LEAST_SUCCESS = 0.1
+_REAL_TRIALS, _FILMED = 50, 3
+
+
+def reason_to_stop(scores: Mapping[str, Score]) -> str | None:
+    if scores.keys() != {"vision", "state"}:
+        return "adapting needs both agents."
+    if scores["vision"].strict_success < _LEAST_SUCCESS:
+        return "the policy has not learned the task, so it is not worth running in a cell."
+    return None
+
+
+def carry_on(
+    config: TrainConfig, run_dir: Path, robot: RobotConfig, name: str, motion: Motion, episodes: int
+) -> list[str]:
+    """Returns what to tell the user. Adapting takes no more than any budget that `config` sets."""
+    out, folder, real = run_dir / ADAPTED, run_dir / files.EPISODES, isinstance(robot, RealConfig)
+    policies = {
+        "before": str(run_dir / FILE_NAMES["vision"]),
+        "after": str(out / FILE_NAMES["vision"]),
+    }
+    print(f"Collecting {episodes} episodes in {name}.", file=sys.stderr)
+    collect(policies["before"], robot, motion, episodes, config.seed, folder)
+    print("Adapting to them.", file=sys.stderr)
+    count = config.evaluation.final_episodes
+    steps, minutes = (
+        min(given or most, most)
+        for given, most in zip((config.steps, config.minutes), DEFAULT_BUDGET, strict=True)
+    )
+    settings = AdaptConfig(
+        seed=config.seed,
+        steps=int(steps),
+        minutes=minutes,
+        runtime=config.runtime,
+        check_episodes=count,
+    )
+    verdict = adapt(settings, str(run_dir), folder, out)
+    print(f"Scoring both policies in {name}.", file=sys.stderr)
+    count = min(count, _REAL_TRIALS) if real else count
+    outcomes = run_trials(robot, motion, config.task, policies, count, 0, out / "trials.csv")
+    scores = {when: score(result) for when, result in outcomes.items()}
+    videos = {when: out / f"{when}.mp4" for when in policies}
+    for when, video in videos.items():
+        on_robot(Trial(policies[when], None, min(count, _FILMED), 0, video), robot, motion)
+    section = Section(
+        f"Before and after, in {name}",
+        "Both ran from the same starts. The videos show the first, as the cameras saw them."
+        + " A stand-in is a simulator that training never saw, not a real robot." * (not real),
+        score_table({f"{when} adapting": result for when, result in scores.items()}),
+        {f"{when} adapting": video.read_bytes() for when, video in videos.items()},
+    )
+    write_adaptation_report(out, folder, [section])
+    return [
+        *verdict.lines(),
+        *(f"In {name}, {when} adapting: {result}" for when, result in scores.items()),
+        f"Adapted policy: {policies['after']}",
+        f"Its report:     {out / files.REPORT}",
+        f"Its videos:     {videos['before']} and {videos['after']}",
+    ]

@@ -1,0 +1,43 @@
+"""Keeps the real table filled from a folder, which may be growing, or larger than the table."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from .episodes import Episode, episode_files, read_episode
+from .real import REAL_TABLE, real_blocks
+from .tables import Replay
+
+_EPISODES_PER_STEP = 8
+
+
+class Feeder:
+    def __init__(
+        self,
+        folder: Path,
+        replay: Replay,
+        capacity: int,
+        usable: Callable[[Episode], bool],
+        seed: int,
+        read: Callable[[Path], Episode] = read_episode,
+    ) -> None:
+        self._folder, self._replay, self._capacity = folder, replay, capacity
+        self._usable, self._read, self._generator = usable, read, np.random.default_rng(seed)
+        self._waiting: list[tuple[int, Path]] = []
+        self._blocks: dict[int, int] = {}
+
+    def step(self) -> None:
+        """Adds a few episodes: new ones first, and then any that the table has had to drop."""
+        if not self._waiting:
+            files = list(episode_files(self._folder).items())
+            new = [file for file in files if file[0] not in self._blocks]
+            due = new or (files if sum(self._blocks.values()) > self._capacity else [])
+            self._waiting = [due[index] for index in self._generator.permutation(len(due))]
+        for number, path in self._waiting[:_EPISODES_PER_STEP]:
+            episode, self._blocks[number] = self._read(path), 0
+            if self._usable(episode):
+                blocks = real_blocks(episode)
+                blocks["episode"][:], self._blocks[number] = number, len(blocks["episode"])
+                self._replay.add(REAL_TABLE, blocks)
+        del self._waiting[:_EPISODES_PER_STEP]

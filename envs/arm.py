@@ -75,6 +75,8 @@ SAWYER = Arm(
 )
 # fmt: on
 
+_CROSS = np.cross(np.eye(3)[:, None], np.eye(3)).reshape(9, 3)
+
 
 class Kinematics:
     """Forward kinematics of a point on the flange's axis, for a batch of joint angles."""
@@ -93,5 +95,7 @@ class Kinematics:
             frames[joint] = frames[joint - 1] @ frames[joint]
         pose = frames[-1] @ self._tool
         axes, levers = frames[..., :3, 2], pose[:, :3, 3] - frames[..., :3, 3]
-        jacobian = np.concatenate([np.cross(axes, levers), axes], axis=-1)
+        # The cross product. For one arm, np.cross takes longer than all the rest.
+        linear = (axes[..., None] * levers[..., None, :]).reshape(*axes.shape[:2], 9) @ _CROSS
+        jacobian = np.concatenate([linear, axes], axis=-1)
         return pose, jacobian.transpose(1, 2, 0)

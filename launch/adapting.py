@@ -48,7 +48,7 @@ def adapt(
         write_atomically(run_dir / files.SOURCES, to_toml(sources).encode())
         job = Stage2(run_dir, started)
         if isinstance(real, Live):
-            with robot_node(real, run_dir, policy.description, runtime) as tend:
+            with robot_node(real, run_dir, policy.description, config) as tend:
                 run_job(job, runtime, tend, bar=not real.needs_terminal)
         else:
             run_job(job, runtime)

@@ -2,6 +2,8 @@
 
 import contextlib
 import sys
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -33,22 +35,32 @@ def collect(
     folder: Path,
     link: streaming.Link | None = None,
     follow: Path | None = None,
+    period_s: float = 0.0,
     labelled: bool = False,
 ) -> None:
     """`labelled` also keeps a stand-in's true states, for the oracle."""
     policy = load_for_cell(source, robot.cell)
-    task = policy.description.task
+    task, follower = policy.description.task, _Follower(follow)
     with contextlib.ExitStack() as stack:
         writer = stack.enter_context(
             appending(folder, build_spec(EnvConfig(task=task, cell=robot.cell)))
         )
         stream = link and stack.enter_context(contextlib.closing(streaming.Stream(folder, link)))
-        if isinstance(robot, StandInConfig) and not (link or follow):
+        if isinstance(robot, StandInConfig) and not (link or follow or period_s):
             first = Order(source, task, Stream.COLLECTION, seed, writer.next_number, True, labelled)
             _run_at_once(robot, motion, first, episodes, writer)
         elif episodes:
             with open_rig(robot, task, motion) as rig:
-                _run_episodes(rig, policy, writer, stream, _Follower(follow), episodes, seed)
+                for count in _paced(episodes, period_s):
+                    if fetched := stream.tend() if stream else follower.tend():
+                        policy = _swapped(policy, fetched, rig)
+                    episode = _run_next(rig, policy, writer, seed)
+                    unsent = f", {stream.unsent(writer.next_number)} to send" if stream else ""
+                    print(
+                        f"Episode {count} of {episodes}: {_summary(episode)}{unsent}",
+                        file=sys.stderr,
+                    )
+                    rig.station.servo.check()
         if stream:
             stream.drain(writer.next_number)
 
@@ -62,26 +74,21 @@ def dry_run(source: str, robot: RobotConfig) -> None:
     print(f"Dry run: {_summary(episode)}. Nothing was sent or saved. Mean action: {action}")
 
 
-def _run_episodes(
-    rig: Rig,
-    policy: NeuralPolicy,
-    writer: EpisodeWriter,
-    stream: streaming.Stream | None,
-    follower: "_Follower",
-    episodes: int,
-    seed: int,
-) -> None:
+def _paced(episodes: int, period_s: float) -> Iterator[int]:
+    due_s = 0.0
     for count in range(1, episodes + 1):
-        if fetched := stream.tend() if stream else follower.tend():
-            policy = _swapped(policy, fetched, rig)
-        sha256 = policy_hash(policy)
-        # Seeded by the episode's number, so that a second call carries on and does not repeat.
-        rig.reset(Draws.for_episodes(Stream.COLLECTION, seed, [writer.next_number]))
-        episode = run_episode(rig, policy, sha256)
-        writer.write(episode)
-        waiting = f", {stream.unsent(writer.next_number)} to send" if stream else ""
-        print(f"Episode {count} of {episodes}: {_summary(episode)}{waiting}", file=sys.stderr)
-        rig.station.servo.check()
+        time.sleep(max(due_s - time.monotonic(), 0))
+        due_s = time.monotonic() + period_s
+        yield count
+
+
+def _run_next(rig: Rig, policy: NeuralPolicy, writer: EpisodeWriter, seed: int) -> Episode:
+    sha256 = policy_hash(policy)
+    # Seeded by the episode's number, so that a second call carries on and does not repeat.
+    rig.reset(Draws.for_episodes(Stream.COLLECTION, seed, [writer.next_number]))
+    episode = run_episode(rig, policy, sha256)
+    writer.write(episode)
+    return episode
 
 
 def _run_at_once(

@@ -21,12 +21,15 @@ from ..core.settings import check_range
 from ..replay.episodes import episode_files
 from ..robot.config import Motion, RealConfig, load_robot_config
 from . import run_dir as files
+from .adapt_config import AdaptConfig
 from .robot_policy import check_fits
 from .survey import MAX_EPISODES, survey
 
 # A fault in the cameras or the arm should stop the run this early.
 _FIRST_SURVEY_EPISODES = 10
 _STOP_S = 20
+# Left to itself, a stand-in would be done before any new weights came.
+_STAND_IN_MINUTES = 3.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,10 +53,10 @@ class Live:
 
 @contextlib.contextmanager
 def robot_node(
-    live: Live, run_dir: Path, policy: Description, runtime: str
+    live: Live, run_dir: Path, policy: Description, config: AdaptConfig
 ) -> Iterator[Callable[[], None]]:
     """Yields a call that starts the node once it can, and raises if it or its data has failed."""
-    node = _Node(live, run_dir, policy, runtime == "launchpad")
+    node = _Node(live, run_dir, policy, config)
     try:
         yield node.tend
     finally:
@@ -61,7 +64,8 @@ def robot_node(
 
 
 class _Node:
-    def __init__(self, live: Live, run_dir: Path, policy: Description, streams: bool) -> None:
+    def __init__(self, live: Live, run_dir: Path, policy: Description, config: AdaptConfig) -> None:
+        streams, self._minutes = config.runtime == "launchpad", config.minutes or _STAND_IN_MINUTES
         self._live, self._run_dir, self._policy, self._streams = live, run_dir, policy, streams
         self._folder, self._log = run_dir / files.EPISODES, run_dir / files.LOGS / "robot"
         self._process: subprocess.Popen[bytes] | None = None
@@ -101,6 +105,8 @@ class _Node:
     def _start(self) -> subprocess.Popen[bytes]:
         live, run_dir = self._live, self._run_dir
         flags = {"robot": live.robot, "episodes": live.episodes, "out": self._folder}
+        if not live.needs_terminal:
+            flags["period-s"] = 60 * self._minutes / live.episodes
         if self._streams:
             flags |= {
                 "replay": (run_dir / files.ADDRESS).read_text(),

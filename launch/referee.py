@@ -54,8 +54,6 @@ class Referee:
         self._write_verdict(checks)
         self._learner.recalibrate()
         values = checks[steps]._asdict()
-        print(steps, checks[0], checks[steps], flush=True)
-        del values["extra"]
         return {"vision/strict_success": values.pop("simulated_success")} | {
             f"real/{name}": value for name, value in values.items()
         }
@@ -104,8 +102,6 @@ class Referee:
         if calibration:
             findings = calibration.found, calibration.agreement, *calibration.moves()
             cameras = [CameraFinding(*finding) for finding in zip(*findings, strict=True)]
-        rows = [
-            Row(steps, *check[:4], collapsed(checks[0], check)) for steps, check in checks.items()
-        ]
+        rows = [Row(steps, *check, collapsed(checks[0], check)) for steps, check in checks.items()]
         verdict = Verdict(rows, self._chosen, self._learner.batcher.real.episodes, cameras)
         write_atomically(self._run_dir / files.CHECKS, msgspec.json.encode(verdict))

@@ -35,7 +35,7 @@ def score(outcomes: Outcomes) -> Score:
 
 
 def gap_closed(adapted: Score, unadapted: Score, simulated: Score) -> float | None:
-    """The share won back of what the unadapted policy loses in the cell. None if it loses nothing."""
+    """The share won back of what the unadapted policy loses in the cell, if it loses any."""
     gap = simulated.strict_success - unadapted.strict_success
     return (adapted.strict_success - unadapted.strict_success) / gap if gap > 0 else None
 

@@ -35,7 +35,6 @@ class Check(NamedTuple):
     cfd_accuracy: float
     proprio_error_mm: float
     drift_mm: float
-    extra: dict
 
 
 class Candidate:
@@ -61,19 +60,11 @@ class Candidate:
             error = np.linalg.norm(_with_ones(latent) @ self._tool - tool.reshape(-1, 3), axis=1)
         offsets = offsets.reshape(-1, *offsets.shape[2:])
         drift = drift_loss(offsets[:, ::PAIR_STRIDE], tool[:, ::PAIR_STRIDE] / OFFSET_UNIT_M)
-        extra = {}
-        if "state" in real:
-            extra["true_mm"] = 100 * float(
-                np.linalg.norm(
-                    offsets - real["state"][..., :6].reshape(offsets.shape), axis=-1
-                ).mean()
-            )
         return Check(
             self.simulated_success,
             float(_accuracy(self._dynamics, latent, _grouped(real["action"]))),
             1000 * float(np.median(error)),
             1000 * OFFSET_UNIT_M * float(drift),
-            extra,
         )
 
     def _sighting_errors_m(self, real: Rows) -> np.ndarray:

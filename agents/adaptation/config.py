@@ -33,7 +33,6 @@ class Additions:
     """Real latents should have the means and deviations of simulated ones."""
     drift_weight: float = 1.0
     """Objects in real frames should lie still or ride with the tool."""
-    real_encoder: bool = False
 
     def __post_init__(self) -> None:
         check_range(self, 0, 0.9, "twin_share")

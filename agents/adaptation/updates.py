@@ -69,13 +69,9 @@ class AdaptationUpdater(Updater):
             seen = {"task": self._see(policy, None, teacher, frames)}
             for name, draw in method.draws().items():
                 colour = params.get("colour") if draw.real and config.additions.colour else None
-                frozen = draw.real and method.corrects and not config.additions.real_encoder
-                seen[name] = self._see(
-                    stop_gradient(policy) if frozen else policy,
-                    colour,
-                    teacher,
-                    batch.sequences[name],
-                )
+                # Where real frames have a correction of their own, it is all that they train.
+                layers = stop_gradient(policy) if draw.real and method.corrects else policy
+                seen[name] = self._see(layers, colour, teacher, batch.sequences[name])
             total, metrics = hk.transform(method.loss).apply(params["heads"], None, seen, progress)
             if config.task_objective:
                 task, task_metrics = task_loss(params | {"policy": policy}, target, batch.task, key)

@@ -26,6 +26,8 @@ class Arguments:
     """How many to add. With 0, --replay is only sent what the folder already holds."""
     seed: int = 0
     """Chooses where episodes start."""
+    period_s: float = 0.0
+    """Begin an episode no sooner than this after the last one began."""
     replay: str | None = None
     """Also stream the episodes to the Reverb server at HOST:PORT."""
     follow: Path | None = None
@@ -37,6 +39,7 @@ class Arguments:
 
     def __post_init__(self) -> None:
         check_range(self, 0, 1_000_000, "episodes")
+        check_range(self, 0, 86_400, "period_s")
         check_range(self, 0, 2**63 - 1, "seed")
         if self.replay and self.follow:
             raise UserError("Weights can come from --replay or from --follow, and not from both.")
@@ -65,5 +68,6 @@ def main(argv: list[str]) -> None:
         arguments.out,
         link,
         arguments.follow if take_weights else None,
+        arguments.period_s,
     )
     print(f"{arguments.out} holds {len(episode_files(arguments.out))} episodes.")

@@ -40,6 +40,7 @@ class OpenGlView:
         self._gl.make_current()
         self._model = _furnish(env, floor_image, side)
         self._data = mujoco.MjData(self._model)
+        self._table = int(self._model.geom_size[:, 0].argmax())
         self._scene, self._options = mujoco.MjvScene(self._model, 200), mujoco.MjvOption()
         self._options.sitegroup[:] = 0
         self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
@@ -59,6 +60,8 @@ class OpenGlView:
             mujoco.mjv_updateScene(
                 model, data, self._options, None, camera, everything, self._scene
             )
+            # Decor casts no shadow. The table's would never show, and costs a fifth of the time.
+            self._scene.geoms[self._table].category = mujoco.mjtCatBit.mjCAT_DECOR
             mujoco.mjr_render(viewport, self._scene, self._context)
             mujoco.mjr_readPixels(image, None, viewport, self._context)
         return np.ascontiguousarray(images[:, ::-1])

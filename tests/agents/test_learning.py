@@ -93,7 +93,8 @@ def test_mpo_alone_reaches_the_encoder_and_a_diverged_learner_publishes_nothing(
     config = dataclasses.replace(SMALL, cloning_weight=0, position_weight=0)
     weights, poisoned = MemoryWeights(), blocks | {"reward": blocks["reward"].copy()}
     source = batcher(config, poisoned)
-    learner = Learner(Updater(Objectives(networks, config)), source, weights, {}, seed=0)
+    updater = Updater(Objectives(networks, config))
+    learner = Learner(updater, source, weights, {}, updater.init(0))
     before = weights.latest("vision").arrays[f"{FIRST_LAYER}/w"]
     for step in range(5):
         learner.step(step, 0.0)

@@ -89,7 +89,7 @@ def test_no_cut_or_changed_byte_yields_another_policy(saved):
 
 def test_a_newer_format_asks_for_an_upgrade(saved):
     with safetensors.safe_open(saved, "np") as file:
-        header = json.loads(file.metadata()["sim2arm"]) | {"format": 2}
+        header = json.loads(file.metadata()["sim2arm"]) | {"format": 99}
     safetensors.numpy.save_file(
         safetensors.numpy.load(saved.read_bytes()), saved, {"sim2arm": json.dumps(header)}
     )

@@ -7,7 +7,7 @@ from scipy.stats import binomtest
 
 from sim2arm.reports import media
 from sim2arm.reports.metrics import MetricsLog, read_metrics
-from sim2arm.reports.page import Report, write_report
+from sim2arm.reports.page import Report, Section, write_report
 from sim2arm.reports.progress import ProgressDisplay
 from sim2arm.reports.scores import wilson_interval
 
@@ -41,9 +41,10 @@ def test_a_video_keeps_its_frames_and_colours(tmp_path, name):
 
 def test_users_text_stays_text_in_the_report(tmp_path):
     text = "<script>alert(1)</script>"
-    write_report(tmp_path / "report.html", Report(text, text, {}, b"", b"", b"", text))
+    section = Section(text, text, [[text], [text]], {text: b"video"}, b"svg")
+    write_report(tmp_path / "report.html", Report(text, text, [section], text))
     page = (tmp_path / "report.html").read_text()
-    assert "<script>" not in page and page.count("&lt;script&gt;") == 4
+    assert "<script>" not in page and page.count("&lt;script&gt;") == 10
 
 
 def test_progress_gives_success_speed_and_time_left(capsys):

@@ -1,0 +1,164 @@
+import dataclasses
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from sim2arm.agents.policy_file import load_policy, policy_hash, run_folder
+from sim2arm.launch import trials
+from sim2arm.launch.collecting import collect
+from sim2arm.launch.survey import survey
+from sim2arm.launch.verdict import read_verdict
+from sim2arm.replay import episodes
+from sim2arm.robot.config import Motion, StandInConfig
+
+PRETRAINED = "pretrained:stack"
+
+
+@pytest.fixture(scope="module")
+def collected(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("episodes")
+    collect(PRETRAINED, StandInConfig(), Motion(), 4, 0, folder)
+    return folder
+
+
+def spoiled(folder, out, spoil, count=4):
+    originals = list(map(episodes.read_episode, episodes.episode_files(folder).values()))
+    with episodes.appending(out, originals[0].info.spec) as writer:
+        for index, (info, arrays) in enumerate(originals):
+            arrays = {key: array.copy() for key, array in arrays.items()}
+            writer.write(episodes.Episode((index < count and spoil(info, arrays)) or info, arrays))
+    return out
+
+
+def put(key, where, value):
+    return lambda _, arrays: arrays[key].__setitem__(where, value(arrays[key]))
+
+
+def at_10_hz(info, _):
+    return dataclasses.replace(info, spec=dataclasses.replace(info.spec, control_hz=10.0))
+
+
+def with_a_moved_camera(info, _):
+    info.cell["cameras"][1]["position_m"][2] += 0.2
+
+
+def with_one_camera(info, arrays):
+    arrays |= {key: arrays[key][:, :1] for key in ("pixels", "camera_pose")}
+    spec = dataclasses.replace(info.spec, camera_poses=info.spec.camera_poses[:1])
+    return dataclasses.replace(info, spec=spec)
+
+
+BLACK = put("pixels", np.s_[:, 0], lambda pixels: pixels[:, 0] // 32)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (put("proprio", np.s_[:], lambda proprio: proprio[0]), "the arm never moves"),
+        (put("proprio", np.s_[5], lambda _: np.nan), "not finite"),
+        (put("pixels", np.s_[9:, 1], lambda pixels: pixels[9, 1]), "camera 1's frames are frozen"),
+        (BLACK, "camera 0's frames are black"),
+        (put("pixels", np.s_[:], lambda _: 255), "camera 0's frames are blank"),
+        (put("time_s", np.s_[:], lambda times: 2 * times), "did not keep the control rate of 20"),
+        (at_10_hz, "control rate is 10 Hz, not 20"),
+        (with_one_camera, "1 cameras of 64 pixels, not 2 of 64"),
+        (with_a_moved_camera, "camera 1's position_m"),
+        (lambda info, _: dataclasses.replace(info, task="lift"), "task is lift, not stack"),
+    ],
+)
+def test_bad_episodes_are_refused_by_their_cause(refused, collected, tmp_path, spoil, message):
+    real, out = spoiled(collected, tmp_path / "real", spoil), tmp_path / "out"
+    assert message in refused("adapt", "--from", PRETRAINED, "--real", real, "--run-dir", out)
+    assert not out.exists()
+
+
+def test_one_bad_episode_is_only_reported(collected, tmp_path, capsys):
+    survey(spoiled(collected, tmp_path, BLACK, count=1), load_policy(PRETRAINED).description)
+    assert "In 1 of 4 episodes, such as episode-000000" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--from", PRETRAINED, "--real", "two"], "Too little data: two holds 2 usable"),
+        (["--from", PRETRAINED, "--real", "empty"], "Too little data"),
+        (["--from", PRETRAINED, "--real", "absent"], "no folder of episodes"),
+        (["--from", PRETRAINED], "either --real DIR or --robot"),
+        (["--from", "empty", "--real", "two"], "no policy.safetensors in empty"),
+        (["--from", PRETRAINED, "--real", "two", "--end-to-end"], "starts from a trained policy"),
+        (["--from", PRETRAINED, "--robot", "stand-in", "--method", "oracle"], "needs a stand-in's"),
+    ],
+)
+def test_mistakes_are_named(refused, collected, tmp_path, monkeypatch, flags, message):
+    monkeypatch.chdir(tmp_path)
+    for name in ("two", "empty"):
+        (tmp_path / name).mkdir()
+    for path in list(episodes.episode_files(collected).values())[:2]:
+        shutil.copy(path, "two")
+    assert message in refused("adapt", *flags, "--run-dir", "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_live_run_closes_the_gap_and_the_robot_gets_only_checked_weights(sim2arm, tmp_path):
+    source, out = (
+        shutil.copytree(run_folder(PRETRAINED), tmp_path / "source"),
+        tmp_path / "it's out",
+    )
+    before = {path: path.read_bytes() for path in source.iterdir()}
+    budget = ["--steps", 12_000, "--minutes", 10, "--episodes", 600, "--check-episodes", 40]
+    sim2arm("adapt", "--from", source, "--robot", "stand-in:lab", "--run-dir", out, *budget)
+    assert {path: path.read_bytes() for path in source.iterdir()} == before
+
+    # The cell's cameras are 41 mm from their description, and the source stacks 40% of the time.
+    verdict = read_verdict(out)
+    assert [camera.moved_mm for camera in verdict.cameras] == pytest.approx([41, 41], abs=20)
+    assert verdict.chosen.proprio_error_mm < verdict.rows[0].proprio_error_mm / 2
+    flags = [out / "policy.safetensors", "--episodes", 30, "--json"]
+    for where in ([], ["--robot", "stand-in:lab"]):
+        assert json.loads(sim2arm("evaluate", *flags, *where).stdout)["strict_success"] >= 0.75
+
+    paths = episodes.episode_files(out / "episodes").values()
+    first, *_, last = (episodes.read_info(path).policy_sha256 for path in paths)
+    checked = {policy_hash(load_policy(path)) for path in out.glob("checkpoints/*/policy.*")}
+    assert first == policy_hash(load_policy(PRETRAINED)) and last in checked
+    assert (out / "key").stat().st_mode & 0o077 == 0
+    sources = re.findall(r'src="([^;"]*)', (out / "report.html").read_text())
+    assert sources == ["data:image/png", "data:image/svg+xml"]
+
+
+def test_a_collapse_keeps_the_source_and_says_so(sim2arm, collected, tmp_path):
+    flags = ["--method", "dann", "--no-task-objective", "--learning-rate", 0.1, "--weight", 10]
+    flags += ["--runtime", "single", "--steps", 3000, "--check-episodes", 10]
+    said = sim2arm(
+        "adapt", "--from", PRETRAINED, "--real", collected, "--run-dir", tmp_path, *flags
+    )
+    assert (
+        "Simulated success collapsed" in said.stdout and "The result is the source" in said.stdout
+    )
+    assert policy_hash(load_policy(tmp_path / "policy.safetensors")) == policy_hash(
+        load_policy(PRETRAINED)
+    )
+
+
+def test_a_comparison_carries_on_where_it_stopped(sim2arm, refused, tmp_path):
+    flags = ["compare", "--from", PRETRAINED, "--robot", "stand-in:warm", "--run-dir", tmp_path]
+    flags += ["--rows", "oracle", "--collect", 5, "--runtime", "single", "--steps", 200]
+    assert "Trained every row" in sim2arm(*flags, "--episodes", 0).stdout
+    trained = (tmp_path / "oracle-0" / "policy.safetensors").stat().st_mtime_ns
+    # No episode ends like this, so it shows that a finished trial is not run again.
+    (tmp_path / "trials.csv").write_text("policy,episode,success,strict\r\n\r\nnone-0,1,0,1\r\n")
+    table = sim2arm(*flags, "--episodes", 2).stdout
+    assert re.search(r"No adaptation .* 46%", table) and "Oracle, with labels" in table
+    assert "none-0,1,0,1" in (lines := (tmp_path / "trials.csv").read_text().split())
+    assert len(lines) == 5 and (tmp_path / "plot.svg").exists()
+    assert (tmp_path / "oracle-0" / "policy.safetensors").stat().st_mtime_ns == trained
+    assert "another --seed" in refused(*flags, "--seed", 1)
+
+
+def test_every_policy_takes_each_episode_in_turn_and_in_no_fixed_order():
+    names, numbers = np.array(trials.schedule(list("abc"), 50, 0)).reshape(50, 3, 2).T
+    assert (np.sort(names.T) == list("abc")).all() and (numbers.astype(int) == range(50)).all()
+    assert len(set(map(tuple, names.T))) == 6

@@ -60,17 +60,21 @@ class NeuralPolicy:
 
     def distribution(self, observation: Observation) -> tuple[np.ndarray, np.ndarray]:
         """The action's mean and standard deviation."""
-        action: Any = self.output(observation).action
-        return action
+        output, batch = self._run(observation)
+        mean, stddev = (np.asarray(x).reshape(*batch, -1) for x in output.action)
+        return mean, stddev
 
     def output(self, observation: Observation) -> PolicyOutput:
         """All that the network computes, as NumPy arrays."""
+        output, batch = self._run(observation)
+        return jax.tree.map(lambda x: np.asarray(x).reshape(*batch, *x.shape[1:]), output)
+
+    def _run(self, observation: Observation) -> tuple[PolicyOutput, tuple[int, ...]]:
         (inputs, batch), colour = self._checked(observation), None
         if self.correction:
             inputs["pixels"] = warped(self.correction.warp, inputs["pixels"])
             colour = self.correction.colour
-        output = _output(self.networks, self.description.kind, self.params, colour, inputs)
-        return jax.tree.map(lambda x: np.asarray(x).reshape(*batch, *x.shape[1:]), output)
+        return _output(self.networks, self.description.kind, self.params, colour, inputs), batch
 
     def _checked(self, observation: Observation) -> tuple[dict[str, np.ndarray], tuple[int, ...]]:
         """The inputs with one batch axis, and the leading shape that they came with."""

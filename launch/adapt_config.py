@@ -3,13 +3,13 @@
 import dataclasses
 from typing import Any, Literal
 
-from ..agents.adaptation.config import AdaptationConfig
+from ..agents.adaptation.config import TUNED, AdaptationConfig
 from ..agents.config import AgentConfig, Role
 from ..core.settings import check_range, from_data
 from .train_config import DEFAULT_BUDGETS, TrainConfig
 
-# The steps that a default two-stage run takes, and the minutes that it may never exceed.
-DEFAULT_BUDGET = (50_000, 4.5)
+# A default two-stage run is cut off here, on a machine too slow to reach its steps.
+MAX_MINUTES = 4.5
 # So short a run needs new scenes more than it needs cheap actors.
 _REPLAY_RATIO = 2.0
 
@@ -47,7 +47,7 @@ class AdaptConfig(AdaptationConfig):
             budget = (source.steps or DEFAULT_BUDGETS[source.task][0], None)
         elif budget == (None, None):
             # A robot takes as long as it takes.
-            budget = (DEFAULT_BUDGET[0], None) if live else DEFAULT_BUDGET
+            budget = (TUNED[self.method].steps, None if live else MAX_MINUTES)
         rate = self.policy_rate(source.agent.vision_learning_rate)
         agent = dataclasses.replace(source.agent, vision_learning_rate=rate)
         if not self.end_to_end:

@@ -48,7 +48,7 @@ class Referee:
             self._enter(0, self._source)
         self._enter(steps, self._save_checkpoint(steps))
         checks = self._check_all()
-        chosen = list(checks)[choose(list(checks.values()))]
+        chosen = list(checks)[choose(list(checks.values()), self._config.check_episodes)]
         if chosen != self._chosen:
             self._release(chosen, steps)
         self._write_verdict(checks)
@@ -102,6 +102,9 @@ class Referee:
         if calibration:
             findings = calibration.found, calibration.agreement, *calibration.moves()
             cameras = [CameraFinding(*finding) for finding in zip(*findings, strict=True)]
-        rows = [Row(steps, *check, collapsed(checks[0], check)) for steps, check in checks.items()]
+        rows = [
+            Row(steps, *check, collapsed(checks[0], check, self._config.check_episodes))
+            for steps, check in checks.items()
+        ]
         verdict = Verdict(rows, self._chosen, self._learner.batcher.real.episodes, cameras)
         write_atomically(self._run_dir / files.CHECKS, msgspec.json.encode(verdict))

@@ -1,15 +1,17 @@
 """What follows training in `local_sim.py`: collect, adapt, and score before and after."""
 
+import math
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from ..agents.adaptation.config import TUNED
 from ..agents.policy_file import FILE_NAMES
 from ..reports.page import Section, score_table
 from ..reports.scores import Score, score
 from ..robot.config import Motion, RealConfig, RobotConfig
 from . import run_dir as files
-from .adapt_config import DEFAULT_BUDGET, AdaptConfig
+from .adapt_config import MAX_MINUTES, AdaptConfig
 from .adapt_report import write_adaptation_report
 from .adapting import adapt
 from .collecting import collect
@@ -44,10 +46,8 @@ def carry_on(
     collect(policies["before"], robot, motion, episodes, config.seed, folder)
     print("Adapting to them.", file=sys.stderr)
     count = config.evaluation.final_episodes
-    steps, minutes = (
-        min(given or most, most)
-        for given, most in zip((config.steps, config.minutes), DEFAULT_BUDGET, strict=True)
-    )
+    steps = min(config.steps or math.inf, TUNED[AdaptConfig.method].steps)
+    minutes = min(config.minutes or math.inf, MAX_MINUTES)
     settings = AdaptConfig(
         seed=config.seed,
         steps=int(steps),

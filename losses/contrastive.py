@@ -11,13 +11,11 @@ _POSITIVE_STEPS, _NEGATIVE_STEPS = 4, 8
 _MARGIN = 0.2
 
 
-def cfd_loss(
-    predictions: Array, latents: Array, ignored: Array | None = None
-) -> tuple[Array, dict[str, Array]]:
+def cfd_loss(predictions: Array, latents: Array) -> tuple[Array, dict[str, Array]]:
     """Equation 3 of Jeong et al., averaged over every prediction that stays in its sequence.
 
     `predictions` [K, B, T, D] holds at [k, b, t] a guess at `latents` [B, T, D] at [b, t + k + 1].
-    Every other latent is a negative, except the pairs that `ignored` [B T, B T] marks.
+    Every other latent is a negative.
     """
     horizon, batch, length, size = predictions.shape
     times = jnp.arange(length) + jnp.arange(1, horizon + 1)[:, None, None]
@@ -25,8 +23,6 @@ def cfd_loss(
     labels = (length * jnp.arange(batch)[:, None] + jnp.minimum(times, length - 1)).ravel()
     squared = _squared_distances(predictions.reshape(-1, size), latents.reshape(-1, size))
     logits = -jnp.sqrt(squared + _EPSILON)
-    if ignored is not None:
-        logits = jnp.where((ignored & ~jnp.eye(len(ignored), dtype=bool))[labels], -_FAR, logits)
     loss = optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean(where=inside)
     accuracy = (logits.argmax(axis=-1) == labels).mean(where=inside)
     return loss, {"cfd_loss": loss, "cfd_accuracy": accuracy}

@@ -1,7 +1,7 @@
 """The settings of stage 2's learner."""
 
 import dataclasses
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ...core.errors import UserError
 from ...core.settings import check_range
@@ -9,13 +9,22 @@ from ...core.settings import check_range
 MethodName = Literal["cfd-plus", "cfd", "tcn", "dann", "oracle"]
 
 SEQUENCE_STEPS = 32
-# Each method's tuned weight and learning rate. Training end to end keeps stage 1's rate.
-_TUNED: dict[MethodName, tuple[float, float]] = {
-    "cfd-plus": (0.02, 0.0005),
-    "oracle": (0.02, 0.0005),
-    "cfd": (0.1, 0.001),
-    "tcn": (1.0, 0.001),
-    "dann": (0.1, 0.001),
+
+
+class Tuned(NamedTuple):
+    weight: float
+    learning_rate: float
+    steps: int
+    """The paper's methods are cheaper, so they get more in about the same time."""
+
+
+# Training end to end keeps stage 1's learning rate and steps.
+TUNED: dict[MethodName, Tuned] = {
+    "cfd-plus": Tuned(0.02, 0.0005, 24_000),
+    "oracle": Tuned(0.02, 0.0005, 24_000),
+    "cfd": Tuned(0.03, 0.003, 40_000),
+    "tcn": Tuned(0.3, 0.003, 40_000),
+    "dann": Tuned(1.0, 0.003, 40_000),
 }
 
 
@@ -57,10 +66,6 @@ class AdaptationConfig:
     """Simulated sequences of 32 steps in each update's self-supervised loss."""
     real_sequences: int = 2
     """The same for real ones. DANN takes as many single frames as these hold, from each domain."""
-    cross_domain_negatives: bool = True
-    """CFD's negatives include the other domain's latents, as in the paper."""
-    idle_negatives: bool = True
-    """CFD's negatives include frames of the same sequence with the arm in the same place."""
     additions: Additions = dataclasses.field(default_factory=Additions)
 
     def __post_init__(self) -> None:
@@ -77,7 +82,9 @@ class AdaptationConfig:
 
     @property
     def loss_weight(self) -> float:
-        return _TUNED[self.method][0] if self.weight is None else self.weight
+        return TUNED[self.method].weight if self.weight is None else self.weight
 
     def policy_rate(self, stage_1_rate: float) -> float:
-        return self.learning_rate or (stage_1_rate if self.end_to_end else _TUNED[self.method][1])
+        return self.learning_rate or (
+            stage_1_rate if self.end_to_end else TUNED[self.method].learning_rate
+        )

@@ -20,8 +20,6 @@ from .config import SEQUENCE_STEPS, AdaptationConfig, MethodName
 
 _HORIZON = 5
 _HEAD_WIDTH, _EMBEDDING_SIZE = 128, 32
-# An arm is in the same place within this many metres, or radians.
-_IDLE = 0.001
 _PAIRS, PAIR_STRIDE = 32, 8
 # The share of the run over which a new dynamics head gains its say over real frames.
 _RAMP = 0.2
@@ -74,24 +72,8 @@ class Method(abc.ABC):
 
 class Cfd(Method):
     def loss(self, batch: Batch, progress: Any) -> tuple[Array, Metrics]:
-        dynamics, domains = Dynamics(), [batch["simulated"], batch["real"]]
-        if self.config.cross_domain_negatives:
-            loss, metrics = self._contrast(dynamics, domains)
-        else:
-            results = [self._contrast(dynamics, [domain]) for domain in domains]
-            loss, metrics = jax.tree.map(lambda a, b: (a + b) / 2, *results)
+        loss, metrics = _contrast(Dynamics(), batch["simulated"], batch["real"])
         return self.config.loss_weight * loss, metrics
-
-    def _contrast(self, dynamics: "Dynamics", parts: list[Seen]) -> tuple[Array, Metrics]:
-        latent = jnp.concatenate([part.latent for part in parts])
-        action, proprio = (
-            jnp.concatenate([part.rows[key] for part in parts]) for key in ("action", "proprio")
-        )
-        ignored = None
-        if not self.config.idle_negatives:
-            idle = jnp.abs(proprio[:, :, None] - proprio[:, None]).max(axis=-1) < _IDLE
-            ignored = jax.scipy.linalg.block_diag(*idle)
-        return cfd_loss(dynamics(latent, action), latent, ignored)
 
 
 class Tcn(Method):
@@ -112,7 +94,7 @@ class Dann(Method):
         return domain_loss(*logits.reshape(2, -1))
 
 
-class CfdPlus(Cfd):
+class CfdPlus(Method):
     """Simulation alone trains the dynamics, so real frames must come to fit them as they are."""
 
     corrects = True
@@ -125,9 +107,9 @@ class CfdPlus(Cfd):
 
     def loss(self, batch: Batch, progress: Any) -> tuple[Array, Metrics]:
         dynamics, pairs, additions = Dynamics(), batch["pairs"], self.config.additions
-        simulated, _ = self._contrast(dynamics, [batch["simulated"]])
+        simulated, _ = _contrast(dynamics, batch["simulated"])
         with hk.custom_getter(_frozen):
-            real, metrics = self._contrast(dynamics, [batch["real"]])
+            real, metrics = _contrast(dynamics, batch["real"])
         size = pairs.latent.shape[-1]
         moments = moment_loss(pairs.latent.reshape(-1, size), batch["task"].latent[:, 0])
         drift = drift_loss(pairs.offsets, pairs.rows["proprio"][..., :3] / OFFSET_UNIT_M)
@@ -169,6 +151,12 @@ class Dynamics(hk.Module):
             step = change(jax.nn.silu(hidden(x.reshape(-1, x.shape[-1]))))
             rollouts.append(rollouts[-1] + step.reshape(latent.shape))
         return jnp.stack(rollouts[1:])
+
+
+def _contrast(dynamics: Dynamics, *parts: Seen) -> tuple[Array, Metrics]:
+    latent = jnp.concatenate([part.latent for part in parts])
+    action = jnp.concatenate([part.rows["action"] for part in parts])
+    return cfd_loss(dynamics(latent, action), latent)
 
 
 def _head(latent: Array, size: int) -> Array:

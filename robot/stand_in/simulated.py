@@ -105,7 +105,7 @@ class StandInStation(Station):
         super()._submit(self._waiting.popleft(), wide, retreating)
 
     def watch(self) -> None:
-        self._success |= bool(self._task.achieved(self._stand_in.physics.read())[0])
+        self._success = self._success or bool(self._task.achieved(self._stand_in.physics.read())[0])
 
     def true_state(self) -> np.ndarray:
         """The label that only an oracle may learn from."""

@@ -19,23 +19,16 @@ def normal(seed, *shapes):
 
 @seeds
 def test_cfd_matches_equation_3_written_out(seed):
-    noise, latents, marks = normal(seed, (3, 2, 7, 4), (2, 7, 4), (14, 14))
+    (noise, latents), losses, hits = normal(seed, (3, 2, 7, 4), (2, 7, 4)), [], []
     guesses = np.stack([np.roll(latents, -k - 1, axis=1) for k in range(3)]) + 0.6 * noise
-    for ignored in (None, marks > 0.5):
-        losses, hits = [], []
-        for k, b, t in np.ndindex(3, 2, 7):
-            if t + k + 1 < 7:
-                label = 7 * b + t + k + 1
-                scores = {
-                    other: -np.linalg.norm(guesses[k, b, t] - latent)
-                    for other, latent in enumerate(latents.reshape(14, 4))
-                    if other == label or ignored is None or not ignored[label, other]
-                }
-                losses.append(np.log(sum(map(np.exp, scores.values()))) - scores[label])
-                hits.append(max(scores, key=scores.get) == label)
-        loss, metrics = jax.jit(cfd_loss)(guesses, latents, ignored)
-        assert loss == pytest.approx(np.mean(losses), abs=1e-3)
-        assert metrics["cfd_accuracy"] == pytest.approx(np.mean(hits)) and 0 < np.mean(hits) < 1
+    for k, b, t in np.ndindex(3, 2, 7):
+        if t + k + 1 < 7:
+            scores = np.exp(-np.linalg.norm(guesses[k, b, t] - latents, axis=-1))
+            losses.append(-np.log(scores[b, t + k + 1] / scores.sum()))
+            hits.append(scores[b, t + k + 1] == scores.max())
+    loss, metrics = jax.jit(cfd_loss)(guesses, latents)
+    assert loss == pytest.approx(np.mean(losses), abs=1e-3)
+    assert metrics["cfd_accuracy"] == pytest.approx(np.mean(hits)) and 0 < np.mean(hits) < 1
 
 
 def test_cfd_has_a_finite_gradient_where_latents_coincide():

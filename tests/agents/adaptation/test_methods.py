@@ -89,4 +89,4 @@ def test_end_to_end_trains_both_agents_from_scratch(update, random_policies):
     ],
 )
 def test_the_choice_follows_the_checks_but_never_a_collapse(others, best):
-    assert choose([Check(0.96, 0.1, 25, 8), *others]) == best
+    assert choose([Check(0.96, 0.1, 25, 8), *others], 200) == best

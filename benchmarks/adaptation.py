@@ -1,0 +1,86 @@
+"""Stage 2's figures. Finished rows are kept and skipped, and unfinished ones carry on.
+
+Usage: python benchmarks/adaptation.py PART...
+  cells     CFD and ours in warm, bumped and lab, from the shipped policy
+  others    ours in a cell with no gap, and in two that nothing was tuned on
+  tables    Tables I and II in workshop. It needs `training.py stack 0 1` to have run
+  curve     ours in lab from 5 and from 300 robot-minutes, with its peak memory
+"""
+
+import contextlib
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+HERE, RUNS = Path(__file__).parent, Path("runs", "adaptation")
+RESULTS = HERE / "results" / "adaptation.json"
+COMMAND = str(Path(sys.executable).with_name("sim2arm"))
+SHIPPED = "pretrained:stack"
+# Two at once, each in one process, wastes the least of two cores.
+THRIFTY = ["--runtime", "single", "--jobs", "2"]
+
+
+def compare(name: str, robot: object, episodes: int, *flags: object) -> list[dict]:
+    """Each row's scores in the cell and in simulation."""
+    sources = [] if "--from" in flags else ["--from", SHIPPED]
+    flags = (*sources, *flags, "--robot", robot, "--episodes", episodes, "--run-dir", RUNS / name)
+    subprocess.run([COMMAND, "compare", *map(str, flags), *THRIFTY], check=True)
+    return json.loads((RUNS / name / "results.json").read_text())
+
+
+def cell(name: str) -> list[dict]:
+    return compare(name, f"stand-in:{name}", 500, "--rows", "cfd", "cfd-plus")
+
+
+def other(name: str) -> list[dict]:
+    return compare(name, HERE / "cells" / f"{name}.toml", 200, "--rows", "cfd-plus")
+
+
+def tables(name: str) -> list[dict]:
+    sources = ("runs/benchmark-stack-0", "runs/benchmark-stack-1", SHIPPED)
+    return compare(name, f"stand-in:{name}", 200, "--from", *sources)
+
+
+def curve(name: str) -> dict:
+    """The default command, alone on the machine. An episode's slot is 10 s of robot time."""
+    folder, count, memory = RUNS / name, 6 * int(name.partition("-")[0]), 0
+    real, cell = folder / "episodes", ["--robot", "stand-in:lab"]
+    missing = count - len(list(real.glob("episode-*")))
+    collect = [COMMAND, "collect", SHIPPED, *cell, "--out", real, "--episodes", str(missing)]
+    subprocess.run(collect, check=True)
+    out, started = folder / f"run-{time.time():.0f}", time.time()
+    adapt = psutil.Popen([COMMAND, "adapt", "--from", SHIPPED, "--real", real, "--run-dir", out])
+    while adapt.poll() is None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            family = [adapt, *adapt.children(recursive=True)]
+            memory = max(memory, sum(each.memory_info().rss for each in family))
+        time.sleep(1)
+    row = {"command_s": round(time.time() - started), "peak_rss_gb": round(memory / 1e9, 2)}
+    evaluate = [COMMAND, "evaluate", out / "policy.safetensors", *cell, "--episodes", "200"]
+    return row | {
+        "on_disk_gb": round(sum(path.stat().st_size for path in real.iterdir()) / 1e9, 2),
+        "data": json.loads(subprocess.check_output([COMMAND, "data", "info", real, "--json"])),
+        "score": json.loads(subprocess.check_output([*evaluate, "--json"])),
+    }
+
+
+PARTS = {
+    "cells": (cell, ("lab", "warm", "bumped")),
+    "others": (other, ("no-gap", "cold", "mossy")),
+    "tables": (tables, ("workshop",)),
+    "curve": (curve, ("5-minutes", "300-minutes")),
+}
+
+if __name__ == "__main__":
+    for part in sys.argv[1:]:
+        measure, names = PARTS[part]
+        for name in names:
+            rows = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+            if name not in rows:
+                lines = (rows | {name: measure(name)}).items()
+                body = ",\n".join(f"{json.dumps(k)}: {json.dumps(row)}" for k, row in lines)
+                RESULTS.write_text(f"{{\n{body}\n}}\n")

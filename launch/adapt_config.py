@@ -3,8 +3,9 @@
 import dataclasses
 from typing import Any, Literal
 
-from ..agents.adaptation.config import TUNED, AdaptationConfig
+from ..agents.adaptation.config import SEQUENCE_STEPS, TUNED, AdaptationConfig
 from ..agents.config import AgentConfig, Role
+from ..core.errors import UserError
 from ..core.settings import check_range, from_data
 from .train_config import DEFAULT_BUDGETS, TrainConfig
 
@@ -36,12 +37,17 @@ class AdaptConfig(AdaptationConfig):
         check_range(self, 0, 2**31 - 2, "seed")
         check_range(self, 1, 10**12, "steps")
         check_range(self, 0.01, 10**6, "minutes")
-        check_range(self, 64, 1_000_000, "cache_blocks")
+        check_range(self, 64, 100_000, "cache_blocks")
         check_range(self, 1, 100_000, "check_episodes")
 
     def training(self, source_settings: dict[str, Any], live: bool = False) -> TrainConfig:
         """The simulation, actors and agents: those of the source run, on this run's budget."""
         source = from_data(TrainConfig(), source_settings)
+        if (length := min(source.episode_steps, source.actors.episode_steps)) < SEQUENCE_STEPS:
+            raise UserError(
+                f"The source trained on episodes of {length} steps, and adapting needs sequences of"
+                f" {SEQUENCE_STEPS}. Train with a larger episode_steps."
+            )
         budget = (self.steps, self.minutes)
         if budget == (None, None) and self.end_to_end:
             budget = (source.steps or DEFAULT_BUDGETS[source.task][0], None)
@@ -51,8 +57,12 @@ class AdaptConfig(AdaptationConfig):
         rate = self.policy_rate(source.agent.vision_learning_rate)
         agent = dataclasses.replace(source.agent, vision_learning_rate=rate)
         if not self.end_to_end:
-            changes = {"shared_replay": True, "asymmetric_critic": True}
-            agent = _FixedTeacher(**vars(agent) | changes | {"replay_ratio": _REPLAY_RATIO})
+            agent = dataclasses.replace(
+                _FixedTeacher(**vars(agent)),
+                shared_replay=True,
+                asymmetric_critic=True,
+                replay_ratio=_REPLAY_RATIO,
+            )
         return dataclasses.replace(
             source,
             seed=self.seed,

@@ -1,6 +1,5 @@
 """The report of an adaptation run."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,23 +18,24 @@ from .verdict import Verdict, read_verdict
 _FRAMES = 6
 
 
-def write_adaptation_report(run_dir: Path, episodes: Path, first: Sequence[Section] = ()) -> None:
-    verdict, rows = read_verdict(run_dir), read_metrics(run_dir / files.METRICS)
+def write_adaptation_report(run_dir: Path, episodes: Path) -> None:
+    rows = read_metrics(run_dir / files.METRICS)
     report = Report(
         title=f"sim2arm: adaptation, {run_dir.resolve().name}",
-        summary=(
-            f"Adapted for {rows[-1]['seconds'] / 60:.1f} minutes on {core_count()} cores. "
-            + " ".join(verdict.lines()).replace("->", "to")
-        ),
+        summary=f"Adapted for {rows[-1]['seconds'] / 60:.1f} minutes on {core_count()} cores.",
         sections=[
-            *first,
-            _checks(verdict),
-            *_correction(run_dir, episodes),
+            *findings(run_dir, episodes),
             Section("Learning curves", svg=curves_svg(rows, ADAPTATION_PANELS)),
         ],
         settings=(run_dir / files.CONFIG).read_text(),
     )
     write_report(run_dir / files.REPORT, report)
+
+
+def findings(run_dir: Path, episodes: Path) -> list[Section]:
+    verdict = read_verdict(run_dir)
+    summary = Section("What adapting found", " ".join(verdict.lines()))
+    return [summary, _checks(verdict), *_correction(run_dir, episodes)]
 
 
 def _checks(verdict: Verdict) -> Section:

@@ -20,7 +20,7 @@ from ..robot.episodes import Rig, run_episode
 from ..robot.session import open_rig
 from . import streaming
 from .labels import write_labels
-from .robot_policy import load_for_cell
+from .robot_policy import load_for_cell, prepare_for_swaps
 from .stand_in_pool import Order, run_orders
 
 _LINE_EPISODES = 20
@@ -41,6 +41,8 @@ def collect(
     """`labelled` also keeps a stand-in's true states, for the oracle."""
     policy = load_for_cell(source, robot.cell)
     task, follower = policy.description.task, _Follower(follow)
+    if link or follow:
+        prepare_for_swaps(policy)
     with contextlib.ExitStack() as stack:
         writer = stack.enter_context(
             appending(folder, build_spec(EnvConfig(task=task, cell=robot.cell)))

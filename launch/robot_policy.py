@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 
+from ..agents.correction import COLOUR_SHAPE, Correction
 from ..agents.policy import NeuralPolicy
 from ..agents.policy_file import load_policy
 from ..core.errors import UserError
@@ -17,9 +18,23 @@ def load_for_cell(source: str | os.PathLike[str], cell: Cell) -> NeuralPolicy:
     policy = load_policy(source)
     check_fits(policy, os.fspath(source), cell)
     # The first call compiles, which takes longer than any action may.
+    _compile(policy)
+    return policy
+
+
+def prepare_for_swaps(policy: NeuralPolicy) -> None:
+    """Compiles now what adapted weights will need, since doing so later would stall the servo."""
+    cameras = len(policy.description.spec.camera_poses)
+    unchanged = Correction(
+        np.tile(np.eye(3), (cameras, 1, 1)), np.zeros((cameras, *COLOUR_SHAPE), "f4")
+    )
+    _compile(policy.for_simulation())
+    _compile(NeuralPolicy(policy.description, policy.params, None, unchanged))
+
+
+def _compile(policy: NeuralPolicy) -> None:
     spec = policy.description.spec
     policy({key: np.zeros(spec.shapes[key], spec.dtypes[key]) for key in policy.keys})
-    return policy
 
 
 def check_fits(policy: NeuralPolicy, name: str, cell: Cell) -> None:

@@ -76,7 +76,7 @@ class Stage2(Stage1):
             share = self._paced((progress - first) / (1 - first) if first < 1 else 1, learner)
             if learner.adapted_rounds and int(_CHECKS * learner.adapted(share)) > checked:
                 checked = int(_CHECKS * learner.adapted(share))
-                yield {"steps": steps} | referee.consider(steps)
+                yield {"steps": steps, **referee.consider(steps)}
             yield self._record(learner, steps, share)
         referee.finish()
 
@@ -88,7 +88,7 @@ class Stage2(Stage1):
             self.seed, self._source.params, {"policy": teacher.params, "critic": teacher.critic}
         )
         batcher = AdaptationBatcher(config, config.agent, replay, self.seed, method)
-        descriptions = {"vision": self._source.description, "state": teacher.description}
+        descriptions = {each.description.kind: each.description for each in (self._source, teacher)}
         return AdaptationLearner(updater, batcher, weights, descriptions, state, config.cell)
 
     def _feeder(self, replay: Replay) -> Feeder | None:

@@ -12,11 +12,12 @@ from ..reports.scores import Score, score
 from ..robot.config import Motion, RealConfig, RobotConfig
 from . import run_dir as files
 from .adapt_config import MAX_MINUTES, AdaptConfig
-from .adapt_report import write_adaptation_report
+from .adapt_report import findings
 from .adapting import adapt
 from .collecting import collect
 from .evaluating import Trial, on_robot
 from .train_config import TrainConfig
+from .training import write_training_report
 from .trials import run_trials
 
 ADAPTED = "adapted"
@@ -34,7 +35,13 @@ def reason_to_stop(scores: Mapping[str, Score]) -> str | None:
 
 
 def carry_on(
-    config: TrainConfig, run_dir: Path, robot: RobotConfig, name: str, motion: Motion, episodes: int
+    config: TrainConfig,
+    run_dir: Path,
+    trained: dict[str, Score],
+    robot: RobotConfig,
+    name: str,
+    motion: Motion,
+    episodes: int,
 ) -> list[str]:
     """Returns what to tell the user. Adapting takes no more than any budget that `config` sets."""
     out, folder, real = run_dir / ADAPTED, run_dir / files.EPISODES, isinstance(robot, RealConfig)
@@ -70,11 +77,11 @@ def carry_on(
         score_table({f"{when} adapting": result for when, result in scores.items()}),
         {f"{when} adapting": video.read_bytes() for when, video in videos.items()},
     )
-    write_adaptation_report(out, folder, [section])
+    write_training_report(config, run_dir, trained, [section, *findings(out, folder)])
     return [
         *verdict.lines(),
         *(f"In {name}, {when} adapting: {result}" for when, result in scores.items()),
         f"Adapted policy: {policies['after']}",
-        f"Its report:     {out / files.REPORT}",
-        f"Its videos:     {videos['before']} and {videos['after']}",
+        f"Report:         {run_dir / files.REPORT}",
+        f"Videos:         {videos['before']} and {videos['after']}",
     ]

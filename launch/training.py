@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..agents.policy_file import FILE_NAMES, load_policy
@@ -36,7 +36,9 @@ def train(config: TrainConfig, run_dir: Path, started: float | None = None) -> d
     with files.claim(run_dir):
         write_atomically(run_dir / files.CONFIG, to_toml(config).encode())
         run_job(Stage1(run_dir, started), config.runtime or "single")
-        return _report(config, run_dir)
+        scores = _score(config, run_dir)
+        write_training_report(config, run_dir, scores)
+        return scores
 
 
 def run_job(
@@ -56,7 +58,7 @@ def run_job(
         _RUNTIMES[runtime](job, log)
 
 
-def _report(config: TrainConfig, run_dir: Path) -> dict[str, Score]:
+def _score(config: TrainConfig, run_dir: Path) -> dict[str, Score]:
     episodes, roles = config.evaluation.final_episodes, config.agent.roles[::-1]
     policies = {role: load_policy(run_dir / FILE_NAMES[role]) for role in roles}
     scores = {
@@ -64,6 +66,12 @@ def _report(config: TrainConfig, run_dir: Path) -> dict[str, Score]:
         for role, policy in policies.items()
     }
     save_video(run_dir / files.VIDEO, config, policies[roles[0]], episodes, seed=0)
+    return scores
+
+
+def write_training_report(
+    config: TrainConfig, run_dir: Path, scores: dict[str, Score], first: Sequence[Section] = ()
+) -> None:
     rows = read_metrics(run_dir / files.METRICS)
     last = [row for row in rows if "progress" in row][-1]
     scenes = media.png(media.sheet(rollout.first_frames(config, _SHEET_SCENES), _SHEET_COLUMNS))
@@ -75,8 +83,9 @@ def _report(config: TrainConfig, run_dir: Path) -> dict[str, Score]:
             f" on {core_count()} cores, in the {config.runtime} runtime, from seed {config.seed}."
         ),
         sections=[
+            *first,
             Section(
-                "Success",
+                "Success in simulation",
                 "Strict success means that the task stands finished at the last step. All of these"
                 " are simulated episodes, on seeds that training never used.",
                 score_table({f"{role} agent": result for role, result in scores.items()}),
@@ -88,4 +97,3 @@ def _report(config: TrainConfig, run_dir: Path) -> dict[str, Score]:
         settings=to_toml(config),
     )
     write_report(run_dir / files.REPORT, report)
-    return scores

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.errors import UserError
 from ..core.files import write_atomically
 from ..core.outcomes import Outcomes, robot_outcomes
 from ..envs.draws import Stream
@@ -21,6 +22,7 @@ Trial = tuple[str, int]
 Verdict = tuple[bool, bool]
 
 _COLUMNS = ("policy", "episode", "success", "strict_success")
+_TRUTH = {"0": False, "1": True}
 _STAND_IN_BATCH = 100
 
 
@@ -85,9 +87,16 @@ def _on_arm(
 def _read(log: Path) -> dict[Trial, Verdict]:
     if not log.exists():
         return {}
-    with log.open(newline="", encoding="utf-8-sig") as file:
-        rows = [row for row in csv.reader(file) if any(row)][1:]
-    return {(name, int(index)): (any_ == "1", last == "1") for name, index, any_, last in rows}
+    try:
+        with log.open(newline="", encoding="utf-8-sig") as file:
+            rows = [[cell.strip().lower() for cell in row] for row in csv.reader(file)]
+        trials = [row for row in rows if any(row)][1:]
+        return {(name, int(i)): (_TRUTH[ever], _TRUTH[last]) for name, i, ever, last in trials}
+    except (ValueError, KeyError) as error:
+        raise UserError(
+            f"{log} is damaged ({error}). After its heading, each line is a policy's name, an"
+            " episode's number and two of 0 or 1, with commas between."
+        ) from error
 
 
 def _write(log: Path, done: Mapping[Trial, Verdict]) -> None:

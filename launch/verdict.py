@@ -63,10 +63,11 @@ class Verdict:
         return [
             *lines,
             f"Chose the checkpoint at {chosen.steps:,} steps, from {self.episodes} real episodes.",
-            f"Simulated success {source.simulated_success:.1%} -> {chosen.simulated_success:.1%}."
-            f" On held-out real episodes: CFD accuracy {source.cfd_accuracy:.1%} ->"
-            f" {chosen.cfd_accuracy:.1%}, proprioception error {source.proprio_error_mm:.1f} ->"
-            f" {chosen.proprio_error_mm:.1f} mm, object drift {source.drift_mm:.1f} ->"
+            f"Simulated success went from {source.simulated_success:.1%} to"
+            f" {chosen.simulated_success:.1%}.",
+            f"On held-out real episodes: CFD accuracy {source.cfd_accuracy:.1%} to"
+            f" {chosen.cfd_accuracy:.1%}, proprioception error {source.proprio_error_mm:.1f} to"
+            f" {chosen.proprio_error_mm:.1f} mm, object drift {source.drift_mm:.1f} to"
             f" {chosen.drift_mm:.1f} mm.",
         ]
 

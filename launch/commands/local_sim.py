@@ -48,7 +48,5 @@ def main(argv: list[str]) -> None:
     if reason := reason_to_stop(scores):
         print(f"Stopped after stage 1: {reason}")
         return
-    print(
-        *carry_on(settings, run_dir, robot, name, Motion(yes=arguments.yes), arguments.episodes),
-        sep="\n",
-    )
+    motion, count = Motion(yes=arguments.yes), arguments.episodes
+    print(*carry_on(settings.resolved(), run_dir, scores, robot, name, motion, count), sep="\n")

@@ -21,8 +21,10 @@ _CLIP = optax.clip_by_global_norm(10.0)
 _WARMUP_UPDATES = 100
 # The learning rate holds for this share of the run, then falls in a line to its floor.
 _HOLD, _FLOOR = 0.3, 0.01
-# XLA's older CPU runtime does these updates a third faster. JAX 0.7 removed it.
-COMPILER = {"xla_cpu_use_thunk_runtime": False} if jax.__version_info__ < (0, 7) else None
+# XLA's older CPU runtime does these updates a third faster. JAX 0.7 removed it, and its
+# programs can crash when they are loaded from JAX's compilation cache.
+_OLD_RUNTIME = jax.__version_info__ < (0, 7) and not jax.config.values["jax_compilation_cache_dir"]
+COMPILER = {"xla_cpu_use_thunk_runtime": False} if _OLD_RUNTIME else None
 
 
 class AgentState(NamedTuple):

@@ -1,4 +1,4 @@
-"""Child processes that never outlive their parent."""
+"""Child processes: their priority, and that they never outlive their parent."""
 
 import contextlib
 import ctypes
@@ -12,6 +12,7 @@ from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from .errors import RunError
 
 _PR_SET_PDEATHSIG = 1
+_LOWEST_PRIORITY = 19
 # Whoever starts a child that should not outlive it puts its own id here.
 PARENT_VARIABLE = "SIM2ARM_PARENT"
 
@@ -22,6 +23,19 @@ def end_with_parent(parent_pid: int, number: signal.Signals) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, number)
     if os.getppid() != parent_pid:
         os._exit(1)
+
+
+def give_way_to(child_pid: int) -> None:
+    """From now on, this process and its other descendants get the time that this child leaves."""
+    import psutil  # Every command imports this file, and only this needs it.
+
+    us = psutil.Process()
+    for process in (us, *us.children(recursive=True)):
+        with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
+            if child_pid not in (process.pid, *(parent.pid for parent in process.parents())):
+                # Linux keeps a priority for each thread.
+                for thread in process.threads():
+                    os.setpriority(os.PRIO_PROCESS, thread.id, _LOWEST_PRIORITY)
 
 
 @contextlib.contextmanager

@@ -49,7 +49,7 @@ def adapt(
         job = Stage2(run_dir, started)
         if isinstance(real, Live):
             with robot_node(real, run_dir, policy.description, config) as tend:
-                run_job(job, runtime, tend, bar=not real.needs_terminal)
+                run_job(job, runtime, tend, bar=not real.is_real)
         else:
             run_job(job, runtime)
         write_adaptation_report(run_dir, folder)

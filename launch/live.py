@@ -16,7 +16,7 @@ from ..agents.adaptation.real_data import MIN_EPISODES
 from ..agents.policy import Description, NeuralPolicy
 from ..agents.policy_file import FILE_NAMES
 from ..core.errors import RunError, UserError
-from ..core.processes import PARENT_VARIABLE
+from ..core.processes import PARENT_VARIABLE, give_way_to
 from ..core.settings import check_range
 from ..replay.episodes import episode_files
 from ..robot.config import Motion, RealConfig, load_robot_config
@@ -43,8 +43,8 @@ class Live:
         check_range(self, MIN_EPISODES, MAX_EPISODES, "episodes")
 
     @property
-    def needs_terminal(self) -> bool:
-        """A real cell asks its operator questions."""
+    def is_real(self) -> bool:
+        """A real cell keeps time by the clock, and asks its operator questions."""
         return isinstance(load_robot_config(self.robot), RealConfig)
 
     def check(self, policy: NeuralPolicy) -> None:
@@ -105,7 +105,7 @@ class _Node:
     def _start(self) -> subprocess.Popen[bytes]:
         live, run_dir = self._live, self._run_dir
         flags = {"robot": live.robot, "episodes": live.episodes, "out": self._folder}
-        if not live.needs_terminal:
+        if not live.is_real:
             flags["period-s"] = 60 * self._minutes / live.episodes
         if self._streams:
             flags |= {
@@ -124,11 +124,13 @@ class _Node:
         command += [f"--{name}={value}" for name, value in flags.items()]
         command += [f"--{name}" for name, on in switches.items() if on]
         with self._log.open("w") as log:
-            output = None if live.needs_terminal else log
+            output = None if live.is_real else log
             self._process = subprocess.Popen(
                 command,
                 env=os.environ | {"JAX_PLATFORMS": "cpu", PARENT_VARIABLE: str(os.getpid())},
                 stdout=output,
                 stderr=output,
             )
+        if live.is_real:
+            give_way_to(self._process.pid)
         return self._process

@@ -38,10 +38,8 @@ class Stage2(Stage1):
         self._sources = read_toml(Sources(), run_dir / files.SOURCES)
         self._source = load_policy(run_dir / files.SOURCE / FILE_NAMES["vision"])
         super().__init__(run_dir, started)
-        self.evaluates, self._labelled = (
-            self._adaptation.end_to_end,
-            self._adaptation.method == "oracle",
-        )
+        self.evaluates = self._adaptation.end_to_end
+        self._labelled = self._adaptation.method == "oracle"
 
     def _read_config(self) -> TrainConfig:
         settings = self._source.description.training["settings"]

@@ -29,6 +29,7 @@ from .compare_config import ROWS, CompareConfig
 from .compare_report import Entry, write_comparison
 
 _IDENTITY, _TRIALS = "comparison.json", "trials.csv"
+_ROUGH_CHECK = 32
 
 
 def compare(
@@ -64,7 +65,9 @@ def compare(
                 episodes = real if real and name != "oracle" else run_dir / f"episodes-{seed}"
                 if episodes != real:
                     _top_up(config, _policy(sources[seed]), robot, motion, episodes)
-                budget = {"steps": config.steps, "minutes": config.minutes}
+                budget: dict[str, Any] = {"steps": config.steps, "minutes": config.minutes}
+                # The checks choose nothing in the paper's rows, so they may be rough.
+                budget |= {"check_episodes": _ROUGH_CHECK} if ROWS[name].paper else {}
                 settings = AdaptConfig(**changes, **budget, seed=seed, runtime=config.runtime)
                 jobs.append((settings, sources[seed], episodes, folder))
         _train(jobs, config.jobs)

@@ -1,5 +1,6 @@
 """A stand-in's episodes on every core. Each depends on its number alone."""
 
+import atexit
 import collections
 import contextlib
 import functools
@@ -23,7 +24,12 @@ from .robot_policy import load_for_cell
 # A worker takes about as long to start as this many episodes.
 _EPISODES_PER_WORKER = 15
 # The cores are shared out by process, so no library should spread over them again.
-_WORKER_VARIABLES = {"JAX_PLATFORMS": "cpu", "NPROC": "1", "LP_NUM_THREADS": "0"}
+_WORKER_VARIABLES = {
+    "JAX_PLATFORMS": "cpu",
+    "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false",
+    "NPROC": "1",
+    "LP_NUM_THREADS": "0",
+}
 
 
 class Order(NamedTuple):
@@ -92,7 +98,12 @@ class _Runner:
         return policy, policy_hash(policy)
 
 
-_worker_runner = functools.cache(_Runner)
+@functools.cache
+def _worker_runner(robot: StandInConfig, motion: Motion) -> _Runner:
+    runner = _Runner(robot, motion)
+    # OpenGL cannot be closed once Python has begun to unload its modules.
+    atexit.register(runner.close)
+    return runner
 
 
 def _run_in_worker(robot: StandInConfig, motion: Motion, order: Order) -> Result:

@@ -1,6 +1,6 @@
 """Where a camera really is, from sightings of known points, and the warp that undoes its move."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -9,6 +9,7 @@ from . import cameras
 
 # How far a camera is expected to be from its description: position (m), turn (rad), view (deg).
 _PRIOR = np.array([0.05] * 6 + [2.0])
+_SOLVER: dict[str, Any] = {"x_scale": _PRIOR, "max_nfev": 3}
 # Sightings share their errors, so however many there are, they weigh as much as this many.
 _EFFECTIVE_SIGHTINGS = 30
 # A sighting this far off, as a share of the image's half width, has its weight halved. In turn.
@@ -39,7 +40,7 @@ def fit_view(start: View, points_m: np.ndarray, sightings: np.ndarray) -> tuple[
     for scale in _SCALES:
         weights = 1 / (1 + (misses(moved(change), points_m, sightings) / scale) ** 2)
         weights /= np.sqrt(max((weights**2).sum() / _EFFECTIVE_SIGHTINGS, 1))
-        change = least_squares(residuals, change, x_scale=_PRIOR, max_nfev=3, args=(weights,)).x
+        change = least_squares(residuals, change, args=(weights,), **_SOLVER).x
     missed = misses(moved(change), points_m, sightings)
     agreement = (missed < _AGREEMENT).sum() / max(np.isfinite(missed).sum(), _EFFECTIVE_SIGHTINGS)
     return moved(change), float(agreement)

@@ -23,8 +23,6 @@ from .labels import write_labels
 from .robot_policy import load_for_cell, prepare_for_swaps
 from .stand_in_pool import Order, run_orders
 
-_LINE_EPISODES = 20
-
 
 def collect(
     source: str,
@@ -103,8 +101,7 @@ def _run_at_once(
             write_labels(writer.next_path, states)
         if episode:
             writer.write(episode)
-            if count % _LINE_EPISODES == 0 or episodes <= _LINE_EPISODES:
-                print(f"Episode {count} of {episodes}: {_summary(episode)}", file=sys.stderr)
+            print(f"Episode {count} of {episodes}: {_summary(episode)}", file=sys.stderr)
 
 
 class _Follower:

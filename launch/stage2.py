@@ -10,6 +10,8 @@ from ..agents.adaptation.learner import AdaptationLearner
 from ..agents.adaptation.methods import METHODS
 from ..agents.adaptation.real_data import MIN_EPISODES
 from ..agents.adaptation.updates import AdaptationUpdater
+from ..agents.config import Role
+from ..agents.policy import Description
 from ..agents.policy_file import FILE_NAMES, load_policy
 from ..core.errors import RunError
 from ..core.settings import read_toml
@@ -86,7 +88,10 @@ class Stage2(Stage1):
             self.seed, self._source.params, {"policy": teacher.params, "critic": teacher.critic}
         )
         batcher = AdaptationBatcher(config, config.agent, replay, self.seed, method)
-        descriptions = {each.description.kind: each.description for each in (self._source, teacher)}
+        descriptions: dict[Role, Description] = {
+            "vision": self._source.description,
+            "state": teacher.description,
+        }
         return AdaptationLearner(updater, batcher, weights, descriptions, state, config.cell)
 
     def _feeder(self, replay: Replay) -> Feeder | None:

@@ -42,7 +42,7 @@ class AdaptationBatcher(Batcher):
         for name, draw in self._method.draws().items():
             source, shape = (
                 self._real if draw.real else self.simulated,
-                (len(task.action), draw.count),
+                (len(task.action), draw.sequences),
             )
             sequences[name] = source(real if draw.real else simulated, shape, draw)
         return AdaptationBatch(task, sequences)

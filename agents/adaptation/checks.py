@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import haiku as hk
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
@@ -58,7 +59,7 @@ class Candidate:
             error = self._sighting_errors_m(real)
         else:
             error = np.linalg.norm(_with_ones(latent) @ self._tool - tool.reshape(-1, 3), axis=1)
-        offsets = offsets.reshape(-1, *offsets.shape[2:])
+        offsets = jnp.reshape(offsets, (-1, *offsets.shape[2:]))
         drift = drift_loss(offsets[:, ::PAIR_STRIDE], tool[:, ::PAIR_STRIDE] / OFFSET_UNIT_M)
         return Check(
             self.simulated_success,

@@ -119,8 +119,9 @@ def _start(seed: int) -> LocatorState:
 @functools.partial(jax.jit, compiler_options=COMPILER)
 def _update(state: LocatorState, batches: Any, progress: float) -> tuple[LocatorState, Metrics]:
     def loss(params: Params, batch: Any) -> tuple[Array, Metrics]:
-        found = _network.apply(params, batch["pixels"], batch["background"], batch["gain"])
-        return keypoint_loss(*found, batch["label"], batch["seen"])
+        images = batch["pixels"], batch["background"], batch["gain"]
+        logits, votes, cells = _network.apply(params, *images)
+        return keypoint_loss(logits, votes, cells, batch["label"], batch["seen"])
 
     def step(state: LocatorState, batch: Any) -> tuple[LocatorState, Array]:
         grads, metrics = jax.grad(loss, has_aux=True)(state.params, batch)

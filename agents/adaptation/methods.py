@@ -30,7 +30,7 @@ class Draw(NamedTuple):
     """Sequences that a method wants in each update."""
 
     real: bool
-    count: int
+    sequences: int
     length: int
     stride: int = 1
 

@@ -54,13 +54,15 @@ def run_orders(robot: StandInConfig, motion: Motion, orders: Iterable[Order]) ->
     """In the order given."""
     orders = list(orders)
     workers = min(core_count(), len(orders) // _EPISODES_PER_WORKER)
+    # The first runs here in any case, so that a cell that cannot open says so at once.
+    here = len(orders) if workers < 2 else 1
+    with contextlib.closing(_Runner(robot, motion)) as runner:
+        yield from map(runner.run, orders[:here])
     if workers < 2:
-        with contextlib.closing(_Runner(robot, motion)) as runner:
-            yield from map(runner.run, orders)
         return
     with worker_pool(workers, _WORKER_VARIABLES) as pool:
         pending: collections.deque[Future[Result]] = collections.deque()
-        for order in orders:
+        for order in orders[here:]:
             pending.append(pool.submit(_run_in_worker, robot, motion, order))
             # Finished episodes wait in memory for their turn.
             if len(pending) > 8 * workers:

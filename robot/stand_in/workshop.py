@@ -20,7 +20,7 @@ from ...envs.tasks import TASKS
 from ..config import CubesConfig
 from .optics import floor_picture
 
-_TAG_FACE_PX = 120
+_TAG_FACE_PX, _SHADOW_PX = 120, 512
 # Each piece of clutter: shape, size, place relative to the floor's centre, and colour.
 _CLUTTER = (
     ("box", (1.2, 1.2, 0.01), (0, 0, -0.06), (0.5, 0.42, 0.35)),
@@ -43,7 +43,7 @@ class OpenGlView:
         self._table = int(self._model.geom_size[:, 0].argmax())
         self._scene, self._options = mujoco.MjvScene(self._model, 200), mujoco.MjvOption()
         self._options.sitegroup[:] = 0
-        self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        self._spare, self._context = (self._new_context(size) for size in (4, _SHADOW_PX))
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
 
     def __call__(self, qpos: np.ndarray) -> np.ndarray:
@@ -62,14 +62,24 @@ class OpenGlView:
             )
             # Decor casts no shadow. The table's would never show, and costs a fifth of the time.
             self._scene.geoms[self._table].category = mujoco.mjtCatBit.mjCAT_DECOR
+            # MuJoCo redraws the shadow map for each camera, though it is the same for all. After
+            # the first, that work goes to a tiny spare, and the first's map stays in use.
+            shadows = self._context.shadowFBO
+            self._context.shadowFBO = self._spare.shadowFBO if camera.fixedcamid else shadows
             mujoco.mjr_render(viewport, self._scene, self._context)
+            self._context.shadowFBO = shadows
             mujoco.mjr_readPixels(image, None, viewport, self._context)
         return np.ascontiguousarray(images[:, ::-1])
 
     def close(self) -> None:
         self._gl.make_current()
         self._context.free()
+        self._spare.free()
         self._gl.free()
+
+    def _new_context(self, shadow_px: int) -> Any:
+        self._model.vis.quality.shadowsize = shadow_px
+        return mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
 
 
 def _gl_context(side: int) -> Any:
@@ -89,7 +99,7 @@ def _furnish(env: EnvConfig, floor_image: str | None, side: int) -> Any:
     spec, cell = mujoco.MjSpec.from_string(scene.build_xml(env)), env.cell
     visual = spec.visual
     visual.global_.offwidth = visual.global_.offheight = side
-    visual.quality.shadowsize, visual.quality.offsamples = 512, 0
+    visual.quality.offsamples = 0
     visual.quality.numslices, visual.quality.numstacks, visual.quality.numquads = 12, 6, 1
     visual.headlight.ambient, visual.headlight.diffuse = (0.45,) * 3, (0.15,) * 3
     spec.worldbody.add_light(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from sim2arm.envs.cell import Cell
 from sim2arm.envs.config import NO_RANDOMIZATION, EnvConfig
 from sim2arm.envs.draws import Draws, Stream
 from sim2arm.envs.simulation import Simulation
@@ -62,7 +63,7 @@ def test_shifts_change_the_pictures_and_not_the_reported_pose():
 def test_the_colour_matrix_comes_before_gamma():
     config = dataclasses.replace(load_robot_config("stand-in:warm"), blur_px=0, noise=0)
     plain, warm = (np.array(started(c).robot.images()) / 255 for c in (StandInConfig(), config))
-    expected = np.clip(plain @ np.array(config.colour_matrix).T, 0, 1) ** 1.2
+    expected = np.clip(plain @ np.array(config.colour_matrix).T, 0, 1) ** config.gamma
     np.testing.assert_allclose(warm, expected, atol=1.5 / 255)
 
 
@@ -171,3 +172,14 @@ cell.cameras = [
         "doctor", "--robot", tmp_path / "cell.toml", "--picture", tmp_path / "a.png", status=1
     )
     assert "FAIL  readings: opening_m must be 0 to 0.085" in result.stdout
+
+
+def test_a_camera_shows_the_same_shadows_whether_it_is_drawn_first_or_second():
+    pictures = []
+    for cameras in (Cell().cameras, Cell().cameras[::-1]):
+        config = StandInConfig(renderer="opengl", cell=Cell(cameras=cameras))
+        with contextlib.closing(StandInRobot(config, "stack")) as robot:
+            robot.images()
+            robot.restart(draws(1))
+            pictures.append(robot.images())
+    np.testing.assert_array_equal(pictures[0], pictures[1][::-1])

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from sim2arm.agents.policy_file import load_policy, policy_hash, run_folder
-from sim2arm.launch import trials
+from sim2arm.envs.draws import Stream
+from sim2arm.launch import stand_in_pool, trials
 from sim2arm.launch.collecting import collect
 from sim2arm.launch.survey import survey
 from sim2arm.launch.verdict import read_verdict
@@ -162,3 +163,15 @@ def test_every_policy_takes_each_episode_in_turn_and_in_no_fixed_order():
     names, numbers = np.array(trials.schedule(list("abc"), 50, 0)).reshape(50, 3, 2).T
     assert (np.sort(names.T) == list("abc")).all() and (numbers.astype(int) == range(50)).all()
     assert len(set(map(tuple, names.T))) == 6
+
+
+def test_episodes_come_out_the_same_on_one_core_or_several(monkeypatch):
+    first = stand_in_pool.Order(PRETRAINED, "stack", Stream.COLLECTION, 0, 0, keep_episode=True)
+    orders, actions = [first._replace(number=number) for number in range(3)], []
+    monkeypatch.setattr(stand_in_pool, "_EPISODES_PER_WORKER", 1)
+    for cores in (1, 2):
+        monkeypatch.setattr(stand_in_pool, "core_count", lambda cores=cores: cores)
+        results = stand_in_pool.run_orders(StandInConfig(noise=4), Motion(), orders)
+        actions.append([result.episode.arrays["action"][:20] for result in results])
+    np.testing.assert_allclose(*actions, atol=1e-3)
+    assert not np.allclose(actions[0][1], actions[0][2], atol=0.1)

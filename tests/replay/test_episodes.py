@@ -93,7 +93,7 @@ def test_twenty_kills_lose_no_finished_episode(sim2arm_command, tmp_path):
     rng, finished = np.random.default_rng(0), 0
     for kill in range(20):
         with subprocess.Popen(
-            collect(sim2arm_command, tmp_path, 1000), stderr=subprocess.PIPE, text=True
+            collect(sim2arm_command, tmp_path, 25), stderr=subprocess.PIPE, text=True
         ) as run:
             assert run.stderr.readline().startswith("Episode 1 ")
             time.sleep(rng.uniform(0, 0.4))

@@ -20,6 +20,7 @@ from ...envs.tasks import TASKS
 from ..config import CubesConfig
 from .optics import floor_picture
 
+_DECOR = int(mujoco.mjtCatBit.mjCAT_DECOR)
 _TAG_FACE_PX, _SHADOW_PX = 120, 512
 # Each piece of clutter: shape, size, place relative to the floor's centre, and colour.
 _CLUTTER = (
@@ -43,6 +44,7 @@ class OpenGlView:
         self._table = int(self._model.geom_size[:, 0].argmax())
         self._scene, self._options = mujoco.MjvScene(self._model, 200), mujoco.MjvOption()
         self._options.sitegroup[:] = 0
+        self._geoms = self._scene.geoms
         self._spare, self._context = (self._new_context(size) for size in (4, _SHADOW_PX))
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
 
@@ -60,10 +62,12 @@ class OpenGlView:
             mujoco.mjv_updateScene(
                 model, data, self._options, None, camera, everything, self._scene
             )
-            # Decor casts no shadow. The table's would never show, and costs a fifth of the time.
-            self._scene.geoms[self._table].category = mujoco.mjtCatBit.mjCAT_DECOR
             # MuJoCo redraws the shadow map for each camera, though it is the same for all. After
-            # the first, that work goes to a tiny spare, and the first's map stays in use.
+            # the first, a tiny spare is cleared in its place, and everything is decor, which casts
+            # no shadow. The table's would never show, so it is always decor.
+            geoms = self._geoms[: self._scene.ngeom]
+            for geom in geoms if camera.fixedcamid else [geoms[self._table]]:
+                geom.category = _DECOR
             shadows = self._context.shadowFBO
             self._context.shadowFBO = self._spare.shadowFBO if camera.fixedcamid else shadows
             mujoco.mjr_render(viewport, self._scene, self._context)

@@ -54,7 +54,7 @@ def _checks(verdict: Verdict) -> Section:
             ]
         )
     text = (
-        "The last three are on real episodes that were held out. Drift is how far resting or held"
+        "The last three columns are from held-out real episodes. Drift is how far resting or held"
         " objects seem to move. None of these uses a label, and nothing else chose the checkpoint."
     )
     return Section("Checks", text, table)

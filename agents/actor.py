@@ -1,9 +1,11 @@
 """Fills replay, from a learning policy or from the scripted expert."""
 
+import sys
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from ..core.errors import RunError
 from ..core.spec import ACTION_SIZE, Observation
 from ..envs.config import EnvConfig
 from ..envs.draws import Draws, Stream
@@ -33,22 +35,27 @@ class Actor:
     ) -> None:
         self.table = table
         self._policy, self._replay, self._weights = policy, replay, weights
-        self._generator = np.random.default_rng([Stream.TRAINING, *seed])
-        self._blocks = self._explore(simulation, return_steps)
+        self._version, self._blocks = 0, self._explore(simulation, return_steps, seed)
 
     def step(self) -> int:
         """Adds one block from each simulation, and returns how many steps that is."""
-        self._policy.params = unflatten(self._weights.latest(self._policy.description.kind).arrays)
+        self._version, arrays = self._weights.latest(self._policy.description.kind)
+        self._policy.params = unflatten(arrays)
         blocks = next(self._blocks)
         self._replay.add(self.table, blocks)
         return int(blocks["valid"].sum())
 
-    def _explore(self, simulation: Simulation, return_steps: int) -> Iterator[Blocks]:
+    def _explore(
+        self, simulation: Simulation, return_steps: int, seed: tuple[int, int]
+    ) -> Iterator[Blocks]:
+        # An actor that starts again, later in the run, must not repeat its episodes.
+        generator = np.random.default_rng([Stream.TRAINING, *seed, self._version])
+
         def act(observation: Observation) -> np.ndarray:
-            return self._generator.normal(*self._policy.distribution(observation))
+            return generator.normal(*self._policy.distribution(observation))
 
         while True:
-            draws = Draws([self._generator], simulation.count)
+            draws = Draws([generator], simulation.count)
             yield from _record(simulation, draws, self._policy.keys, act, return_steps)
 
 
@@ -79,11 +86,21 @@ def _record(
     act: Callable[[Observation], np.ndarray],
     return_steps: int,
 ) -> Iterator[Blocks]:
+    def sound(cut: list[Blocks]) -> Iterator[Blocks]:
+        keep = ~simulation.physics.diverged
+        for blocks in cut:
+            yield {key: array[keep] for key, array in blocks.items()}
+
     simulation.reset(draws)
     writer = BlockWriter(return_steps)
     while not simulation.truncated:
         observation = simulation.observe({*keys, *_STORED_KEYS})
         action = np.clip(act(observation), -1, 1)
         stored = {key: observation[key] for key in _STORED_KEYS}
-        yield from writer.append(stored, action=action, reward=simulation.step(action))
-    yield from writer.finish(simulation.observe(_STORED_KEYS))
+        yield from sound(writer.append(stored, action=action, reward=simulation.step(action)))
+    yield from sound(writer.finish(simulation.observe(_STORED_KEYS)))
+    diverged = simulation.physics.diverged
+    if len(diverged) > 1 and diverged.all():
+        raise RunError("Every simulation diverged. Check the cell's and the physics' settings.")
+    if diverged.any():
+        print(f"{diverged.sum()} simulations diverged, and were left out.", file=sys.stderr)

@@ -1,18 +1,17 @@
 """Samples replay, updates both agents, and publishes their weights."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import jax
 
-from ..core.errors import RunError
 from ..replay.tables import Snapshot, Weights
 from .batches import Batcher
 from .config import Role
 from .networks import flatten
 from .policy import Description, NeuralPolicy
+from .saving import Saved, finite, from_arrays, to_arrays
 from .updates import TrainingState, Updater
 
 # Gradient norms are measured, and weights published, once in this many rounds.
@@ -33,14 +32,13 @@ class Learner:
         self._state, self._pending = state, {}
         self.rounds = 0
         self.metrics: dict[str, float] = {}
-        self._publish(0)
 
     def step(self, steps: int, progress: float) -> None:
         """Starts a round of updates. It runs in the background while the next one is rendered."""
         batches = self._batcher.next_round()
         self._await_round()
         if self.rounds % _PUBLISH_ROUNDS == 0:
-            self._publish(steps)
+            self.publish(steps)
         norms = self._gradient_norms(batches)
         self._state, metrics = self._updater.update(self._state, batches, progress)
         self._started({**metrics, **norms})
@@ -56,14 +54,25 @@ class Learner:
             for role, agent in self._state.items()
         ]
 
+    def publish(self, steps: int) -> None:
+        for role in self._updater.objectives.config.roles:
+            arrays = finite(flatten(self._state[role].target["policy"]))
+            self._weights.publish(role, Snapshot(steps, arrays))
+
+    def save(self) -> Saved:
+        """With the same replay, a learner restored from this takes the same next step."""
+        self._await_round()
+        values = {"rounds": self.rounds, "generator": self._batcher.generator.bit_generator.state}
+        return Saved(finite(to_arrays("agents", self._state)), values)
+
+    def restore(self, saved: Saved) -> None:
+        self._state = from_arrays("agents", self._state, saved.arrays)
+        self.rounds = saved.values["rounds"]
+        self._batcher.generator.bit_generator.state = saved.values["generator"]
+
     def _await_round(self) -> None:
-        self.metrics |= {
-            name: float(value) for name, value in jax.device_get(self._pending).items()
-        }
-        if diverged := [name for name, value in self.metrics.items() if not math.isfinite(value)]:
-            raise RunError(
-                f"Learning diverged: {diverged[0]} is not finite. Lower the learning rates."
-            )
+        pending = finite(jax.device_get(dict(self._pending)))
+        self.metrics |= {name: float(value) for name, value in pending.items()}
 
     def _started(self, metrics: Mapping[str, Any]) -> None:
         self._pending = metrics
@@ -72,9 +81,3 @@ class Learner:
     def _gradient_norms(self, batches: Mapping[Role, Any]) -> Mapping[str, Any]:
         due = "vision" in batches and self.rounds % _NORM_ROUNDS == 1
         return self._updater.gradient_norms(self._state, batches["vision"]) if due else {}
-
-    def _publish(self, steps: int) -> None:
-        for role in self._updater.objectives.config.roles:
-            self._weights.publish(
-                role, Snapshot(steps, flatten(self._state[role].target["policy"]))
-            )

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sim2arm.launch.runtimes.distributed import environment
+from sim2arm.launch.runtimes.launcher import environment
 from sim2arm.replay.episodes import episode_files, read_episode
 from sim2arm.replay.reverb_tables import ReverbReplay
 from sim2arm.reports.scores import wilson_interval

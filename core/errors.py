@@ -8,6 +8,10 @@ class UserError(Exception):
     """A mistake in a command, a setting or a file. The command line exits 2."""
 
 
+class NewerFormat(UserError):
+    """A file that a later sim2arm wrote. It is not damaged."""
+
+
 class RunError(Exception):
     """A run that started and then failed. The command line exits 1."""
 

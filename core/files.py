@@ -44,11 +44,15 @@ def exclusive(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise UserError(f"Cannot write in {folder}: {error.strerror}.") from error
     try:
-        for partial in folder.glob(f"{_PARTIAL}*"):
-            partial.unlink(missing_ok=True)
+        clear_partial_files(folder)
         yield
     finally:
         lock.release()
+
+
+def clear_partial_files(folder: Path) -> None:
+    for partial in folder.glob(f"{_PARTIAL}*"):
+        partial.unlink(missing_ok=True)
 
 
 def _sync(path: Path) -> None:

@@ -40,7 +40,7 @@ def to_data(config: Any) -> dict[str, Any]:
 
 def from_data(defaults: T, data: Mapping[str, Any]) -> T:
     """`defaults`, with the values that `data` gives."""
-    merged = _merge(defaults, data, "", list(_keys(to_data(defaults))))
+    merged = _merge(defaults, data, "", list(dict(_items(to_data(defaults)))))
     try:
         return msgspec.convert(merged, type(defaults))
     except msgspec.ValidationError as error:
@@ -78,6 +78,16 @@ def to_toml(config: Any) -> str:
         return {name: value for name, value in fields if value is not None}
 
     return tomli_w.dumps(dataclasses.asdict(config, dict_factory=table))
+
+
+def changed_keys(before: Any, after: Any) -> dict[str, tuple[Any, Any]]:
+    """Both values of each setting that differs, by its dotted key."""
+    old, new = (dict(_items(to_data(config))) for config in (before, after))
+    return {
+        key: (value, new[key])
+        for key, value in old.items()
+        if value != new[key] and not isinstance(value, dict)
+    }
 
 
 def _numbers(value: Any) -> Iterator[float]:
@@ -136,8 +146,8 @@ def _unknown_key(prefix: str, key: str, siblings: list[str], all_keys: list[str]
     return unknown_name("key", prefix + key, (prefix + sibling for sibling in siblings))
 
 
-def _keys(table: dict[str, Any], prefix: str = "") -> Iterator[str]:
+def _items(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
-        yield prefix + key
+        yield prefix + key, value
         if isinstance(value, dict):
-            yield from _keys(value, f"{prefix}{key}.")
+            yield from _items(value, f"{prefix}{key}.")

@@ -1,4 +1,4 @@
-"""The container of policies and episodes: safetensors, with a version, a description and a hash."""
+"""The container of all that we store: safetensors, with a version, a description and a hash."""
 
 import dataclasses
 import hashlib
@@ -11,7 +11,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from .errors import UserError
+from .errors import NewerFormat, UserError
 
 T = TypeVar("T")
 Tensors = Mapping[str, np.ndarray]
@@ -69,7 +69,7 @@ class TensorFormat(Generic[T]):
         if header.holds != self.holds:
             raise UserError(f"{path} holds {header.holds!r}, not {self.holds!r}.")
         if not 1 <= header.format <= self.version:
-            raise UserError(
+            raise NewerFormat(
                 f"{path} has {self.holds} format {header.format}, and this sim2arm reads up to"
                 f" format {self.version}. Upgrade sim2arm."
             )
@@ -80,5 +80,5 @@ def _digest(description: str, tensors: Tensors) -> str:
     digest = hashlib.sha256(description.encode())
     for name, array in sorted(tensors.items()):
         digest.update(f"{name} {array.dtype} {array.shape}".encode())
-        digest.update(array.tobytes())
+        digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

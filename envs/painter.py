@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..core.machine import core_count
 from .config import EnvConfig
 from .draws import Draws
 from .looks import Look, draw_looks
@@ -15,7 +16,7 @@ class Painter:
     def __init__(self, env: EnvConfig, generator: np.random.Generator) -> None:
         self._env, self._generator = env, generator
         self.model = build_model(env)
-        self.renderer = Renderer(self.model, env.cell.image_px)
+        self.renderer = Renderer(self.model, env.cell.image_px, core_count())
 
     def looks(self, count: int) -> Look:
         return draw_looks(self._env, self.model, Draws([self._generator], count))

@@ -17,10 +17,15 @@ from .world import World
 _JOINTS = len(SAWYER.joints)
 _FINGERS = slice(_JOINTS, _JOINTS + 2)
 _OBJECTS = slice(_JOINTS + 2, None)
+# In metres or radians a second. No sound simulation comes near it.
+_WILD_SPEED = 2000.0
 
 
 class Physics:
-    """`reset` and `step` return the new `World`; `layout` is what the renderer needs of it."""
+    """`reset` and `step` return the new `World`; `layout` is what the renderer needs of it.
+
+    A simulation that blows up goes back to its start, and stays `diverged` until the next reset.
+    """
 
     def __init__(self, config: EnvConfig, count: int, threads: int = 1) -> None:
         self.model = scene.build_model(config)
@@ -34,6 +39,7 @@ class Physics:
         self._qpos, self._qvel = self.batch.bind("qpos"), self.batch.bind("qvel")
         self._ctrl, self._sensors = self.batch.bind("ctrl"), self.batch.bind("sensordata")
         self._xpos, self._xquat = self.batch.bind("xpos"), self.batch.bind("xquat")
+        self._time = self.batch.bind("time")
         self._gripper_weight_n = -self.model.opt.gravity[2] * self.model.body("gripper").subtreemass
 
     def reset(self, draws: Draws) -> World:
@@ -43,6 +49,7 @@ class Physics:
         self._qpos[:, _FINGERS] = self._config.cell.gripper_stroke_m / 2
         self._qpos[:, _OBJECTS] = self._draw_object_poses(draws).reshape(self._count, -1)
         self.batch.forward()
+        self._start, self.diverged = self._qpos.copy(), np.zeros(self._count, bool)
         self._command = np.zeros((self._count, _JOINTS))
         # Newest first. Before the first action, the arm is still and the gripper open.
         history = self._config.randomization.delay_steps[1] + 1
@@ -57,9 +64,14 @@ class Physics:
         self._actions = np.concatenate([np.clip(action, -1, 1)[None], self._actions[:-1]])
         due = self._actions[self._delay, np.arange(self._count)]
         target = self._controller.joint_velocity(self._tool, due[:, :4])
+        timestep = self.model.opt.timestep
+        expected_s = self._time + self._substeps * timestep
         for _ in range(self._substeps):
-            self._command = self._controller.ramp(self._command, target, self.model.opt.timestep)
+            self._command = self._controller.ramp(self._command, target, timestep)
             self.drive(self._command, due[:, 4:] > 0)
+        # MuJoCo meets a value that is not finite by going back to time 0 and its default pose.
+        in_time = np.abs(self._time - expected_s) < timestep / 2
+        self._restart(np.flatnonzero(~(in_time & (np.abs(self._qvel) < _WILD_SPEED).all(axis=1))))
         return self.read()
 
     def drive(self, joint_velocity: np.ndarray, close: np.ndarray | bool) -> None:
@@ -86,6 +98,12 @@ class Physics:
     def layout(self) -> np.ndarray:
         """[N, bodies, 8]: each body's position, quaternion and scale, one physics step ago."""
         return np.concatenate([self._xpos, self._xquat, self._scale[..., None]], -1, dtype="f4")
+
+    def _restart(self, rows: np.ndarray) -> None:
+        if len(rows):
+            self.batch.reset(rows, stage=mujoco.mjtStage.mjSTAGE_NONE)
+            self._qpos[rows], self._command[rows], self.diverged[rows] = self._start[rows], 0, True
+            self.batch.forward(rows)
 
     def _randomize(self, draws: Draws) -> None:
         spread, model, objects = self._config.randomization, self.model, len(self._bodies)

@@ -45,9 +45,8 @@ def evaluate(
         for reward in _play(simulation, policy):
             success |= simulation.task.achieved(simulation.world)
             total += reward
-        results.append(
-            (success, simulation.task.finished(simulation.world), total / simulation.steps)
-        )
+        sound, finished = ~simulation.physics.diverged, simulation.task.finished(simulation.world)
+        results.append((success & sound, finished & sound, total / simulation.steps))
     return Outcomes(*(np.concatenate(column)[:episodes] for column in zip(*results, strict=True)))
 
 

@@ -7,12 +7,15 @@ from ..agents.adaptation.config import SEQUENCE_STEPS, TUNED, AdaptationConfig
 from ..agents.config import AgentConfig, Role
 from ..core.errors import UserError
 from ..core.settings import check_range, from_data
+from .runtimes.hosting import Hosting
 from .train_config import DEFAULT_BUDGETS, TrainConfig
 
 # A default two-stage run is cut off here, on a machine too slow to reach its steps.
 MAX_MINUTES = 4.5
 # So short a run needs new scenes more than it needs cheap actors.
 _REPLAY_RATIO = 2.0
+# The settings, or their beginnings, that a resumed run may change.
+CHANGEABLE = ("steps", "minutes", "hosting.", "learning_rate", "cache_blocks", "check_episodes")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +34,7 @@ class AdaptConfig(AdaptationConfig):
     """Blocks of real frames in memory, of 40 steps each. The rest take turns from disk."""
     check_episodes: int = 200
     """Simulated episodes behind each check."""
+    hosting: Hosting = dataclasses.field(default_factory=Hosting)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,6 +73,7 @@ class AdaptConfig(AdaptationConfig):
             steps=budget[0],
             minutes=budget[1],
             runtime=self.runtime,
+            hosting=self.hosting,
             actors=dataclasses.replace(source.actors, state=None, vision=None),
             agent=agent,
         ).resolved()

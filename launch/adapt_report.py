@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from ..agents.correction import recoloured, warped
-from ..agents.policy_file import FILE_NAMES, load_policy
+from ..agents.policy import NeuralPolicy
+from ..core.files import write_atomically
 from ..core.machine import core_count
-from ..replay.episodes import episode_files, read_episode
+from ..replay.blocks import Blocks
 from ..reports import media
 from ..reports.curves import ADAPTATION_PANELS, curves_svg
 from ..reports.metrics import read_metrics
@@ -18,13 +19,13 @@ from .verdict import Verdict, read_verdict
 _FRAMES = 6
 
 
-def write_adaptation_report(run_dir: Path, episodes: Path) -> None:
+def write_adaptation_report(run_dir: Path) -> None:
     rows = read_metrics(run_dir / files.METRICS)
     report = Report(
         title=f"sim2arm: adaptation, {run_dir.resolve().name}",
         summary=f"Adapted for {rows[-1]['seconds'] / 60:.1f} minutes on {core_count()} cores.",
         sections=[
-            *findings(run_dir, episodes),
+            *findings(run_dir),
             Section("Learning curves", svg=curves_svg(rows, ADAPTATION_PANELS)),
         ],
         settings=(run_dir / files.CONFIG).read_text(),
@@ -32,10 +33,10 @@ def write_adaptation_report(run_dir: Path, episodes: Path) -> None:
     write_report(run_dir / files.REPORT, report)
 
 
-def findings(run_dir: Path, episodes: Path) -> list[Section]:
+def findings(run_dir: Path) -> list[Section]:
     verdict = read_verdict(run_dir)
     summary = Section("What adapting found", " ".join(verdict.lines()))
-    return [summary, _checks(verdict), *_correction(run_dir, episodes)]
+    return [summary, _checks(verdict), *_correction(run_dir / files.CORRECTION)]
 
 
 def _checks(verdict: Verdict) -> Section:
@@ -60,13 +61,16 @@ def _checks(verdict: Verdict) -> Section:
     return Section("Checks", text, table)
 
 
-def _correction(run_dir: Path, episodes: Path) -> list[Section]:
-    correction = load_policy(run_dir / FILE_NAMES["vision"]).correction
-    if correction is None:
-        return []
-    paths = list(episode_files(episodes).values())[:_FRAMES]
-    videos = [read_episode(path).arrays["pixels"] for path in paths]
-    raw = np.stack([video[len(video) // 5] for video in videos])
+def write_correction_picture(run_dir: Path, policy: NeuralPolicy, real: Blocks) -> None:
+    """The learner draws it, since the episodes may be on another host."""
+    if not (correction := policy.correction):
+        return (run_dir / files.CORRECTION).unlink(missing_ok=True)
+    raw = real["pixels"][:_FRAMES, 0]
     corrected = np.uint8(recoloured(correction.colour, warped(correction.warp, raw)))
     picture = media.png(media.sheet(np.concatenate([raw, corrected]), len(raw)))
-    return [Section("The correction", "Real frames, and below them as corrected.", png=picture)]
+    write_atomically(run_dir / files.CORRECTION, picture)
+
+
+def _correction(path: Path) -> list[Section]:
+    text = "Real frames, and below them as corrected."
+    return [Section("The correction", text, png=path.read_bytes())] if path.exists() else []

@@ -5,54 +5,60 @@ import time
 from pathlib import Path
 
 from ..agents.policy import NeuralPolicy
-from ..agents.policy_file import FILE_NAMES, load_policy, run_folder, save_policy
+from ..agents.policy_file import FILE_NAMES, load_policy, policy_hash, run_folder, save_policy
 from ..core.errors import UserError
 from ..core.files import write_atomically
-from ..core.settings import to_toml
+from ..core.settings import read_toml, to_toml
 from ..replay.episodes import episode_files
 from . import run_dir as files
-from .adapt_config import AdaptConfig, Sources
+from .adapt_config import CHANGEABLE, AdaptConfig, Sources
 from .adapt_report import write_adaptation_report
 from .labels import labels_path
-from .live import Live, robot_node
+from .live import Live, robot_beside
+from .resuming import opened
+from .running import run_job
 from .stage2 import Stage2
 from .survey import survey
-from .training import run_job
 from .verdict import Verdict, read_verdict
 
 
 def adapt(
-    config: AdaptConfig, source: str, real: Path | Live, run_dir: Path, started: float | None = None
+    config: AdaptConfig,
+    source: str,
+    real: Path | Live,
+    run_dir: Path,
+    started: float | None = None,
+    resume: bool = False,
 ) -> Verdict:
     """`source` is a run's folder or `pretrained:stack`. Time counts as in `train`."""
     started, (policy, teacher) = started or time.time(), load_source(source)
     runtime = config.training(policy.description.training["settings"]).runtime or "single"
     config = dataclasses.replace(config, runtime=runtime)
-    files.check_free(run_dir)
+    config.hosting.check(runtime)
+    if not resume:
+        files.check_free(run_dir)
     if isinstance(real, Live):
-        real.check(policy)
+        real.check(policy, runtime)
         folder = run_dir / files.EPISODES
         sources = Sources(str(folder.resolve()) * (runtime == "single"), real.episodes)
     else:
         survey(real, policy.description)
-        folder, sources = real, Sources(str(real.resolve()))
+        sources = Sources(str(real.resolve()))
     if config.method == "oracle":
         _check_labels(real)
-    with files.claim(run_dir):
+    if resume:
+        _check_same_inputs(run_dir, policy, sources)
+    with opened(run_dir, config, resume, CHANGEABLE) as checkpoint:
         # Copies, so that nothing depends on the source run from here on.
-        (run_dir / files.SOURCE).mkdir()
+        (run_dir / files.SOURCE).mkdir(exist_ok=True)
         for each in (policy, teacher):
             save_policy(each, run_dir / files.SOURCE / FILE_NAMES[each.description.kind])
         save_policy(teacher, run_dir / FILE_NAMES["state"])
-        write_atomically(run_dir / files.CONFIG, to_toml(config).encode())
         write_atomically(run_dir / files.SOURCES, to_toml(sources).encode())
-        job = Stage2(run_dir, started)
-        if isinstance(real, Live):
-            with robot_node(real, run_dir, policy.description, config) as tend:
-                run_job(job, runtime, tend, bar=not real.is_real)
-        else:
-            run_job(job, runtime)
-        write_adaptation_report(run_dir, folder)
+        job = Stage2(run_dir, started - checkpoint.seconds)
+        with robot_beside(real, run_dir, config) as robot:
+            run_job(job, runtime, robot)
+        write_adaptation_report(run_dir)
     return read_verdict(run_dir)
 
 
@@ -84,3 +90,16 @@ def _check_labels(real: Path | Live) -> None:
     paths = [] if isinstance(real, Live) else list(episode_files(real).values())
     if not paths or not all(labels_path(path).is_file() for path in paths):
         raise UserError("The oracle needs a stand-in's labels, which only `compare` collects.")
+
+
+def _check_same_inputs(run_dir: Path, policy: NeuralPolicy, sources: Sources) -> None:
+    """A run that was killed at its very start has not recorded them."""
+    if not (run_dir / files.SOURCES).exists():
+        return
+    if policy_hash(load_source(str(run_dir / files.SOURCE))[0]) != policy_hash(policy):
+        raise UserError(f"{run_dir} began from another policy than --from gives.")
+    before = read_toml(Sources(), run_dir / files.SOURCES)
+    if before.live_episodes and not sources.live_episodes:
+        raise UserError(f"{run_dir} learns from a robot. Resume it with --robot, not --real.")
+    if not before.live_episodes and before != sources:
+        raise UserError(f"{run_dir} learns from {before.episodes}. Resume it with that as --real.")

@@ -14,7 +14,7 @@ from ..core.errors import RunError
 from ..core.machine import core_count
 from ..core.spec import Policy
 from ..envs.config import EnvConfig
-from .runtimes import distributed
+from .runtimes import launcher
 from .train_config import TrainConfig
 
 _EPISODES = 8
@@ -76,7 +76,7 @@ def _runtime() -> str:
         return "single process (Launchpad needs Python 3.10 on x86-64 Linux)"
     probe = subprocess.run(
         [sys.executable, "-c", _REVERB_PROBE],
-        env=distributed.environment(),
+        env=launcher.environment(),
         capture_output=True,
         text=True,
         timeout=_REVERB_TIMEOUT_S,

@@ -14,7 +14,7 @@ from ..core.errors import UserError
 from ..envs.config import EnvConfig
 from ..envs.draws import Draws, Stream
 from ..envs.observations import build_spec
-from ..replay.episodes import Episode, EpisodeWriter, appending
+from ..replay.episodes import Episode, EpisodeWriter, appending, episode_files
 from ..robot.config import Motion, RobotConfig, StandInConfig
 from ..robot.episodes import Rig, run_episode
 from ..robot.session import open_rig
@@ -63,6 +63,21 @@ def collect(
                     rig.station.servo.check()
         if stream:
             stream.drain(writer.next_number)
+
+
+def top_up(
+    source: str,
+    robot: RobotConfig,
+    motion: Motion,
+    episodes: int,
+    seed: int,
+    folder: Path,
+    labelled: bool = False,
+) -> None:
+    """Collects until the folder holds that many."""
+    missing = episodes - (len(episode_files(folder)) if folder.is_dir() else 0)
+    if missing > 0:
+        collect(source, robot, motion, missing, seed, folder, labelled=labelled)
 
 
 def dry_run(source: str, robot: RobotConfig) -> None:

@@ -15,7 +15,9 @@ VIDEO = "video.mp4"
 CHECKPOINTS = "checkpoints"
 TENSORBOARD = "tensorboard"
 LOGS = "logs"
-ADDRESS = "address"
+RESUME = "resume"
+# How other hosts find a run, whether it is over, and what they have said.
+ADDRESS, TICKET, ENDED, HOSTS = "address", ".ticket.json", ".ended", "hosts"
 # An adaptation run also has these.
 SOURCE = "source"
 SOURCES = "sources.toml"
@@ -23,10 +25,22 @@ CHECKS = "checks.json"
 EPISODES = "episodes"
 COLLECTED = ".collected"
 KEY = "key"
+CORRECTION = "correction.png"
+
+RESULTS = (CHECKPOINTS, REPORT, "policy.safetensors")
 
 
 def dated(name: str) -> Path:
     return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
+
+
+def saved_config(run_dir: Path | None) -> Path:
+    """The settings of a run that is to be resumed."""
+    if run_dir is None:
+        raise UserError("--resume needs the --run-dir of the run to carry on.")
+    if not (run_dir / CONFIG).is_file():
+        raise UserError(f"There is no run to resume in {run_dir}. Leave out --resume to start one.")
+    return run_dir / CONFIG
 
 
 @contextlib.contextmanager
@@ -46,5 +60,9 @@ def check_free(run_dir: Path) -> None:
 
 
 def check_empty(run_dir: Path) -> None:
-    if run_dir.is_dir() and any(path.name != LOCK for path in run_dir.iterdir()):
+    if (run_dir / CONFIG).exists():
+        raise UserError(
+            f"{run_dir} already holds a run. Pass --resume or choose another --run-dir."
+        )
+    if run_dir.is_dir() and any(path.name not in (LOCK, HOSTS) for path in run_dir.iterdir()):
         raise UserError(f"{run_dir} already holds files. Choose another --run-dir, or remove it.")

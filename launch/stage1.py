@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from ..agents.actor import Actor, demonstrate, example_blocks
 from ..agents.batches import DEMONSTRATIONS, TRANSITIONS_PER_BLOCK, Batcher, blocks_per_round
@@ -15,69 +16,71 @@ from ..agents.networks import Networks
 from ..agents.objectives import Objectives
 from ..agents.policy import Description, NeuralPolicy
 from ..agents.policy_file import FILE_NAMES, save_policy
+from ..agents.saving import Saved
 from ..agents.updates import Updater
 from ..core.settings import read_toml, to_data
+from ..core.timer import Timer
 from ..envs.observations import build_spec
 from ..envs.simulation import Simulation
 from ..replay.blocks import BLOCK_STARTS, steps_per_block
 from ..replay.tables import Replay, Table, Weights
+from .checkpoints import Checkpoint, Checkpoints
 from .run_dir import CHECKPOINTS, CONFIG
 from .runtimes.job import Record
 from .train_config import TrainConfig
 
 _MIN_REPLAY_BLOCKS = 64
 _LOG_PERIOD_S = 2.0
+_ACTOR_MIX = ("state", "vision", "vision")
 
 
 class Stage1:
     def __init__(self, run_dir: Path, started: float) -> None:
         self.run_dir, self.started = run_dir, started
         self._config = config = self._read_config()
-        self.seed, self.evaluates, self._logged = config.seed, True, -math.inf
+        self.seed, self.hosting, self.evaluates = config.seed, config.hosting, True
         cut = min(config.episode_steps, config.actors.episode_steps)
         self._training_env = dataclasses.replace(config, episode_steps=cut)
         self._block_steps = steps_per_block(cut)
         self._return_steps = config.agent.mpo.return_steps
         self._filled = sorted({config.agent.table(role) for role in config.agent.roles})
+        self._checkpoints, self._steps, self._earlier_steps = Checkpoints(run_dir), 0, 0
+        self._log_timer = Timer(_LOG_PERIOD_S)
+        self._save_timer = Timer(config.hosting.checkpoint_period_s)
 
     def tables(self) -> list[Table]:
         agent = self._config.agent
         burst = max(map(self._config.actors.simulations, agent.roles))
         example = example_blocks(self._config, self._return_steps)
-        capacity = max(math.ceil(agent.replay_steps / self._block_steps), burst)
+        capacity = max(math.ceil(agent.replay_steps / self._block_steps), burst, _MIN_REPLAY_BLOCKS)
         ratio = agent.replay_ratio * self._block_steps / TRANSITIONS_PER_BLOCK
-        drawn = blocks_per_round(agent)
-        tables = [
+        drawn, tables = blocks_per_round(agent), []
+        for name in self._filled:
+            # The ratio counts from here, so restored blocks are not paid for twice.
+            least = min(max(self._checkpoints.blocks(name), _MIN_REPLAY_BLOCKS), capacity)
             # With less slack than an actor's burst plus a draw, each side would wait for the other.
-            Table(
-                name,
-                example,
-                capacity,
-                _MIN_REPLAY_BLOCKS,
-                ratio,
-                burst * ratio + drawn[name],
-            )
-            for name in self._filled
-        ]
+            slack = burst * ratio + drawn[name]
+            tables.append(Table(name, example, capacity, least, ratio, slack, saved=True))
         if DEMONSTRATIONS in drawn:
-            blocks = agent.demonstrations * math.ceil(
-                self._training_env.episode_steps / BLOCK_STARTS
-            )
-            tables.append(Table(DEMONSTRATIONS, example, capacity=blocks, min_size=blocks))
+            each = math.ceil(self._training_env.episode_steps / BLOCK_STARTS)
+            tables.append(Table(DEMONSTRATIONS, example, agent.demonstrations * each))
         return tables
 
     def weight_names(self) -> tuple[str, ...]:
         return self._config.agent.roles
 
-    def actor_names(self) -> list[str]:
-        return [f"{role}_actor" for role in self._config.actor_roles()]
+    def actor_kinds(self, count: int | None = None) -> list[str]:
+        if count is None:
+            return list(self._config.actor_roles())
+        roles = self._config.agent.roles
+        mix = [role for role in _ACTOR_MIX if role in roles]
+        return [mix[index % len(mix)] for index in range(max(count, len(roles)))]
 
-    def actor(self, index: int, replay: Replay, weights: Weights) -> Actor:
-        role = self._config.actor_roles()[index]
-        simulation = Simulation(self._training_env, self._config.actors.simulations(role))
-        policy, table = NeuralPolicy(self._describe(role), None), self._config.agent.table(role)
+    def actor(self, kind: Any, number: int, replay: Replay, weights: Weights) -> Actor:
+        simulation = Simulation(self._training_env, self._config.actors.simulations(kind))
+        policy, table = NeuralPolicy(self._describe(kind), None), self._config.agent.table(kind)
         return Actor(
-            simulation, policy, self._return_steps, table, replay, weights, (index, self.seed)
+            simulation, policy, self._return_steps, table, replay, weights, (number, self.seed)
         )
 
     def evaluator(self, weights: Weights) -> Evaluator:
@@ -94,17 +97,44 @@ class Stage1:
             {role: self._describe(role) for role in config.agent.roles},
             updater.init(self.seed),
         )
-        self._demonstrate(replay)
+        self._begin(learner, replay)
         yield {}
-        steps, progress, checkpoints = 0, 0.0, 0
-        while progress < 1:
-            learner.step(steps, progress)
-            steps, progress = self._advance(learner, replay)
-            if steps // config.evaluation.every_steps > checkpoints:
-                checkpoints = steps // config.evaluation.every_steps
-                self._save(learner, steps, self.run_dir / CHECKPOINTS / f"{steps:09d}")
-            yield self._record(learner, steps, progress)
-        self._save(learner, steps, self.run_dir)
+        every_steps, progress = config.evaluation.every_steps, self._progress()
+        while progress < 1 or not learner.rounds:
+            before = self._steps
+            learner.step(self._steps, progress)
+            progress = self._advance()
+            if self._steps // every_steps > before // every_steps:
+                self._save_policies(self.run_dir / CHECKPOINTS / f"{self._steps:09d}")
+            yield self._record(progress)
+        self.save()
+        self._save_policies(self.run_dir)
+
+    def save(self) -> None:
+        arrays, values = self._saved()
+        checkpoint = Checkpoint(self._steps, time.time() - self.started, values)
+        self._checkpoints.save(checkpoint, arrays, self._replay, self._tables)
+
+    def _begin(self, learner: Learner, replay: Replay) -> None:
+        """Actors wait for weights, so replay is restored before they add to it."""
+        self._learner, self._replay, self._tables = learner, replay, self.tables()
+        if checkpoint := self._checkpoints.newest():
+            self._restore(Saved(self._checkpoints.restore(replay, self._tables), checkpoint.values))
+            self._steps, self._earlier_steps = checkpoint.steps, checkpoint.steps - self._inserted()
+        learner.publish(self._steps)
+        agent = self._config.agent
+        # They follow from the seed, so checkpoints need not hold them.
+        if DEMONSTRATIONS in blocks_per_round(agent):
+            for blocks in demonstrate(
+                self._training_env, agent.demonstrations, self._return_steps, self.seed
+            ):
+                replay.add(DEMONSTRATIONS, blocks)
+
+    def _saved(self) -> Saved:
+        return self._learner.save()
+
+    def _restore(self, saved: Saved) -> None:
+        self._learner.restore(saved)
 
     def _read_config(self) -> TrainConfig:
         return read_toml(TrainConfig(), self.run_dir / CONFIG)
@@ -113,42 +143,35 @@ class Stage1:
         agent = self._config.agent
         return Objectives(Networks(build_spec(self._config), agent.network), agent)
 
-    def _demonstrate(self, replay: Replay) -> None:
-        agent = self._config.agent
-        if DEMONSTRATIONS in blocks_per_round(agent):
-            for blocks in demonstrate(
-                self._training_env, agent.demonstrations, self._return_steps, self.seed
-            ):
-                replay.add(DEMONSTRATIONS, blocks)
+    def _inserted(self) -> int:
+        return round(self._block_steps * sum(map(self._replay.inserted, self._filled)))
 
-    def _advance(self, learner: Learner, replay: Replay) -> tuple[int, float]:
-        """The actors' steps so far, and the run's progress."""
-        steps = round(self._block_steps * sum(map(replay.inserted, self._filled)))
-        # Actors start ahead, and a short run should still get its share of updates.
-        learned = self._sampled(learner) / self._config.agent.replay_ratio
-        return steps, self._progress(min(steps, learned))
+    def _advance(self) -> float:
+        """Counts the actors' steps, and returns the run's progress."""
+        self._steps = self._earlier_steps + self._inserted()
+        return self._progress()
 
-    def _sampled(self, learner: Learner) -> int:
-        drawn = blocks_per_round(self._config.agent)
-        return learner.rounds * TRANSITIONS_PER_BLOCK * sum(drawn[table] for table in self._filled)
+    def _sampled(self) -> int:
+        drawn = sum(blocks_per_round(self._config.agent)[table] for table in self._filled)
+        return self._learner.rounds * TRANSITIONS_PER_BLOCK * drawn
 
-    def _record(self, learner: Learner, steps: int, progress: float) -> Record:
-        if not (self._is_due() or progress >= 1):
+    def _record(self, progress: float) -> Record:
+        """Also saves a checkpoint, if one is due."""
+        if self._save_timer.is_due():
+            self.save()
+        if not (self._log_timer.is_due() or progress >= 1):
             return {}
-        ratio = self._sampled(learner) / max(steps, 1)
-        return {"steps": steps, "progress": progress, "replay_ratio": ratio} | learner.metrics
+        ratio = self._sampled() / max(self._steps, 1)
+        counts = {"steps": self._steps, "progress": progress, "replay_ratio": ratio}
+        return counts | self._learner.metrics
 
-    def _is_due(self) -> bool:
-        """True once in each logging period."""
-        due = time.monotonic() - self._logged > _LOG_PERIOD_S
-        self._logged = time.monotonic() if due else self._logged
-        return due
-
-    def _progress(self, steps: float) -> float:
+    def _progress(self) -> float:
         config = self._config
         by_time = (time.time() - self.started) / (60 * config.minutes) if config.minutes else 0
         if config.steps is None:
             return min(by_time, 1)
+        # Actors start ahead, and a short run should still get its share of updates.
+        steps = min(self._steps, self._sampled() / config.agent.replay_ratio)
         # The clock takes over only from a run that will not reach its steps in time.
         return min(max(steps / config.steps, 2 * by_time - 1), 1)
 
@@ -157,7 +180,8 @@ class Stage1:
         spec, cell = build_spec(config), to_data(config.cell)
         return Description(role, spec, config.agent.network, config.task, cell)
 
-    def _save(self, learner: Learner, steps: int, folder: Path) -> None:
+    def _save_policies(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        for policy in learner.policies({"steps": steps, "settings": to_data(self._config)}):
+        training = {"steps": self._steps, "settings": to_data(self._config)}
+        for policy in self._learner.policies(training):
             save_policy(policy, folder / FILE_NAMES[policy.description.kind])

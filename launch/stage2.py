@@ -13,6 +13,7 @@ from ..agents.adaptation.updates import AdaptationUpdater
 from ..agents.config import Role
 from ..agents.policy import Description
 from ..agents.policy_file import FILE_NAMES, load_policy
+from ..agents.saving import Saved
 from ..core.errors import RunError
 from ..core.settings import read_toml
 from ..envs.observations import build_spec
@@ -42,6 +43,7 @@ class Stage2(Stage1):
         super().__init__(run_dir, started)
         self.evaluates = self._adaptation.end_to_end
         self._labelled = self._adaptation.method == "oracle"
+        self._share, self._checked = 0.0, 0
 
     def _read_config(self) -> TrainConfig:
         settings = self._source.description.training["settings"]
@@ -55,32 +57,47 @@ class Stage2(Stage1):
         return (*super().weight_names(), real.SERVER_ID, real.ROBOT_WEIGHTS)
 
     def learn(self, replay: Replay, weights: Weights) -> Iterator[Record]:
-        weights.publish(real.SERVER_ID, real.new_server_id())
-        learner, feeder = self._learner(replay, weights), self._feeder(replay)
-        self._demonstrate(replay)
-        yield {}
-        referee = Referee(
-            self.run_dir, self._source, self._config, self._adaptation, learner, weights
+        key_file = self.run_dir / files.KEY
+        key = real.read_key(key_file) if key_file.exists() else None
+        weights.publish(real.SERVER_ID, real.new_server_id(self._config.task, key))
+        learner, feeder = self._new_learner(replay, weights), self._feeder(replay)
+        self._referee = Referee(
+            self.run_dir, self._source, self._config, self._adaptation, learner, weights, key
         )
-        steps, first, checked = 0, self._progress(0), 0
+        self._begin(learner, replay)
+        yield {}
         # Starting up may have used much of a short run's time. Each phase shares what is left.
-        share = 0.0
-        while checked < _CHECKS:
+        first, done = self._progress(), self._share
+        while self._checked < _CHECKS:
             if feeder:
                 feeder.step()
-            if learner.adapted(share) >= 0 and not learner.batcher.real.is_ready():
-                yield self._wait(steps, share)
+            if learner.adapted(self._share) >= 0 and not learner.batcher.real.is_ready():
+                self._wait()
+                yield self._real_record(learner, waiting=True)
                 continue
-            learner.step(steps, share)
-            steps, progress = self._advance(learner, replay)
-            share = self._paced((progress - first) / (1 - first) if first < 1 else 1, learner)
-            if learner.adapted_rounds and int(_CHECKS * learner.adapted(share)) > checked:
-                checked = int(_CHECKS * learner.adapted(share))
-                yield {"steps": steps, **referee.consider(steps)}
-            yield self._record(learner, steps, share)
-        referee.finish()
+            learner.step(self._steps, self._share)
+            progress = self._advance()
+            due = done + (1 - done) * (progress - first) / (1 - first) if progress < 1 else 1
+            self._share = min(due, self._allowed(learner))
+            checks = int(_CHECKS * learner.adapted(self._share))
+            if learner.adapted_rounds and checks > self._checked:
+                record, self._checked = self._referee.consider(self._steps), checks
+                self.save()
+                yield {"steps": self._steps, **record}
+            yield self._real_record(learner, waiting=self._share < due)
+        self._referee.finish()
 
-    def _learner(self, replay: Replay, weights: Weights) -> AdaptationLearner:
+    def _saved(self) -> Saved:
+        # "final" tells a resume that more budget could not be used.
+        place = {"share": self._share, "checked": self._checked, "final": self._checked >= _CHECKS}
+        return super()._saved() | Saved({}, place | self._referee.save())
+
+    def _restore(self, saved: Saved) -> None:
+        super()._restore(saved)
+        self._share, self._checked = saved.values["share"], saved.values["checked"]
+        self._referee.restore(saved.values)
+
+    def _new_learner(self, replay: Replay, weights: Weights) -> AdaptationLearner:
         config, method = self._config, METHODS[self._adaptation.method](self._adaptation)
         updater = AdaptationUpdater(self._objectives(), method)
         teacher = load_policy(self.run_dir / files.SOURCE / FILE_NAMES["state"])
@@ -106,7 +123,7 @@ class Stage2(Stage1):
             read_labelled if self._labelled else read_episode,
         )
 
-    def _wait(self, steps: int, share: float) -> Record:
+    def _wait(self) -> None:
         if self._sources.live_episodes:
             if self._config.minutes and time.time() - self.started > 60 * self._config.minutes:
                 raise RunError(
@@ -114,12 +131,17 @@ class Stage2(Stage1):
                     " --minutes, or leave it out."
                 )
             time.sleep(_WAIT_S)
-        return {"steps": steps, "progress": share} if self._is_due() else {}
 
-    def _paced(self, share: float, learner: AdaptationLearner) -> float:
+    def _real_record(self, learner: AdaptationLearner, waiting: bool) -> Record:
+        record = self._record(self._share)
+        if not (record and self._sources.live_episodes):
+            return record
+        return {**record, "real/episodes": learner.batcher.real.episodes, "real/waiting": waiting}
+
+    def _allowed(self, learner: AdaptationLearner) -> float:
         """With no time limit, the policy's updates are spread over the robot's episodes."""
         expected = _LIVE_SHARE * self._sources.live_episodes
         if self._config.minutes or not expected or (self.run_dir / files.COLLECTED).exists():
-            return share
+            return 1
         start = learner.locator_share
-        return min(share, start + (1 - start) * learner.batcher.real.episodes / expected, 0.99)
+        return min(start + (1 - start) * learner.batcher.real.episodes / expected, 0.99)

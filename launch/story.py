@@ -14,7 +14,7 @@ from . import run_dir as files
 from .adapt_config import MAX_MINUTES, AdaptConfig
 from .adapt_report import findings
 from .adapting import adapt
-from .collecting import collect
+from .collecting import top_up
 from .evaluating import Trial, on_robot
 from .train_config import TrainConfig
 from .training import write_training_report
@@ -50,7 +50,7 @@ def carry_on(
         "after": str(out / FILE_NAMES["vision"]),
     }
     print(f"Collecting {episodes} episodes in {name}.", file=sys.stderr)
-    collect(policies["before"], robot, motion, episodes, config.seed, folder)
+    top_up(policies["before"], robot, motion, episodes, config.seed, folder)
     print("Adapting to them.", file=sys.stderr)
     count = config.evaluation.final_episodes
     steps = min(config.steps or math.inf, TUNED[AdaptConfig.method].steps)
@@ -61,8 +61,9 @@ def carry_on(
         minutes=minutes,
         runtime=config.runtime,
         check_episodes=count,
+        hosting=config.hosting,
     )
-    verdict = adapt(settings, str(run_dir), folder, out)
+    verdict = adapt(settings, str(run_dir), folder, out, resume=(out / files.CONFIG).exists())
     print(f"Scoring both policies in {name}.", file=sys.stderr)
     count = min(count, _REAL_TRIALS) if real else count
     outcomes = run_trials(robot, motion, config.task, policies, count, 0, out / "trials.csv")
@@ -77,7 +78,7 @@ def carry_on(
         score_table({f"{when} adapting": result for when, result in scores.items()}),
         {f"{when} adapting": video.read_bytes() for when, video in videos.items()},
     )
-    write_training_report(config, run_dir, trained, [section, *findings(out, folder)])
+    write_training_report(config, run_dir, trained, [section, *findings(out)])
     return [
         *verdict.lines(),
         *(f"In {name}, {when} adapting: {result}" for when, result in scores.items()),

@@ -1,5 +1,6 @@
 """The control loop's side of the uplink: keeps it running, and picks up what it fetches."""
 
+import collections
 import contextlib
 import dataclasses
 import re
@@ -13,7 +14,7 @@ from ..core.errors import RunError, UserError
 from ..replay.real import read_key
 from ..replay.uplink import read_cursor
 from .run_dir import LOGS
-from .runtimes import distributed
+from .runtimes import launcher
 
 _NICENESS = 15
 # Sending at the end is given up once it has made no progress for this long.
@@ -22,21 +23,29 @@ _PATIENCE_S = 45.0
 
 @dataclasses.dataclass(frozen=True)
 class Link:
-    address: str
+    address: str | Path
+    """HOST:PORT, or a file that holds it whenever the server can be reached."""
     take_weights: bool
     key_file: Path | None
 
     def __post_init__(self) -> None:
-        match = re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", self.address)
-        if not match or not 0 < int(match[2]) < 65536:
-            raise UserError(f"--replay is {self.address!r}; it must be HOST:PORT.")
-        if not distributed.is_installed():
+        if isinstance(self.address, str):
+            match = re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", self.address)
+            if not match or not 0 < int(match[2]) < 65536:
+                raise UserError(f"--replay is {self.address!r}; it must be HOST:PORT.")
+        if not launcher.is_installed():
             raise UserError(
                 "--replay needs Reverb, which runs on Python 3.10 on x86-64 Linux. Install sim2arm"
                 " there, or collect to disk alone and copy the folder."
             )
         if self.key_file:
             read_key(self.key_file)
+
+    def current(self) -> str | None:
+        with contextlib.suppress(FileNotFoundError):
+            return (
+                self.address if isinstance(self.address, str) else self.address.read_text().strip()
+            )
 
 
 class Stream:
@@ -47,15 +56,19 @@ class Stream:
         self._inbox, self._status = scratch / "inbox.safetensors", scratch / "status"
         inbox = self._inbox if link.take_weights else ""
         key = link.key_file.resolve() if link.key_file else ""
-        self._arguments = list(map(str, (self._folder, link.address, self._status, inbox, key)))
+        self._arguments = list(map(str, (self._folder, self._status, inbox, key)))
         self._program = self._resources.enter_context(contextlib.ExitStack())
-        self._launch()
+        self._link, self._address, self._listener = link, None, threading.Thread()
+        self.tend()
 
     def tend(self) -> Path | None:
         """Call between episodes. Returns a file of new weights, if any have come."""
-        if not self._listener.is_alive():
+        if (address := self._link.current()) != self._address or not self._listener.is_alive():
             self._program.close()
-            self._launch()
+            self._address = address
+            self._status.unlink(missing_ok=True)
+            if address:
+                self._launch(address)
         with contextlib.suppress(FileNotFoundError):
             return self._inbox.replace(self._inbox.with_name("taken.safetensors"))
         return None
@@ -67,7 +80,8 @@ class Stream:
         """Waits until the server, heard from in this session, has every episode."""
         progress, deadline = None, 0.0
         while (unsent := self.unsent(next_number)) or self._problem() != "":
-            if unsent != progress:
+            # Whoever keeps an address file decides how long an absent server is waited for.
+            if unsent != progress or not self._address:
                 progress, deadline = unsent, time.monotonic() + _PATIENCE_S
             if time.monotonic() > deadline:
                 cause = self._problem() or f"no answer; see {self._folder / LOGS}"
@@ -85,11 +99,11 @@ class Stream:
         """Empty if the uplink's last step went well, and None before its first."""
         return self._status.read_text() if self._status.exists() else None
 
-    def _launch(self) -> None:
+    def _launch(self, address: str) -> None:
         logs = self._folder / LOGS
-        program = distributed.launch("uplink_node:plan", self._arguments, logs, _NICENESS)
+        program = launcher.launch("uplink_node:plan", [address, *self._arguments], logs, _NICENESS)
         self._listener = threading.Thread(
-            target=_outlast, args=(self._program.enter_context(program),), daemon=True
+            target=_outlast, args=(self._program.enter_context(program).answers,), daemon=True
         )
         self._listener.start()
 
@@ -97,4 +111,4 @@ class Stream:
 def _outlast(answers: Iterator[object]) -> None:
     """Returns when the program has died or been ended. Its log says which."""
     with contextlib.suppress(RunError, OSError, ValueError):
-        list(answers)
+        collections.deque(answers, maxlen=0)

@@ -2,6 +2,7 @@
 
 import collections
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from ..agents.adaptation.config import SEQUENCE_STEPS
@@ -22,11 +23,7 @@ def survey(folder: Path, policy: Description) -> None:
     paths = list(episode_files(folder).values())
     if len(paths) > MAX_EPISODES:
         raise UserError(f"{folder} holds {len(paths):,} episodes; the limit is {MAX_EPISODES:,}.")
-    for path in paths:
-        if found := _mismatches(policy, read_info(path)):
-            raise UserError(
-                f"{path} is not from the cell that the policy was trained for: {'; '.join(found)}."
-            )
+    check_same_cell(paths, policy)
     faulty, steps = collections.defaultdict(list), []
     for path in paths:
         episode = read_episode(path)
@@ -49,6 +46,14 @@ def survey(folder: Path, policy: Description) -> None:
         )
     if causes:
         print(f"{causes} Those are left out.", file=sys.stderr)
+
+
+def check_same_cell(paths: Iterable[Path], policy: Description) -> None:
+    for path in paths:
+        if found := _mismatches(policy, read_info(path)):
+            raise UserError(
+                f"{path} is not from the cell that the policy was trained for: {'; '.join(found)}."
+            )
 
 
 def _mismatches(policy: Description, info: EpisodeInfo) -> list[str]:

@@ -9,10 +9,16 @@ from ..core.machine import core_count
 from ..core.settings import check_range
 from ..envs.config import EnvConfig
 from ..robot.config import RealConfig, RobotConfig
-from .runtimes import distributed
+from .runtimes.hosting import Hosting
+from .runtimes.launcher import is_installed
 
 # For each task: the steps that a default run takes, and the minutes that it may never exceed.
 DEFAULT_BUDGETS = {"stack": (500_000, 14.0), "lift": (180_000, 4.5)}
+# The settings, or their beginnings, that a resumed run may change.
+CHANGEABLE = (
+    *("steps", "minutes", "runtime", "hosting.", "evaluation.", "actors.state", "actors.vision"),
+    *("agent.state_learning_rate", "agent.vision_learning_rate", "agent.replay_steps"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +76,7 @@ class TrainConfig(EnvConfig):
     actors: ActorsConfig = dataclasses.field(default_factory=ActorsConfig)
     agent: AgentConfig = dataclasses.field(default_factory=AgentConfig)
     evaluation: EvaluationConfig = dataclasses.field(default_factory=EvaluationConfig)
+    hosting: Hosting = dataclasses.field(default_factory=Hosting)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -97,7 +104,7 @@ class TrainConfig(EnvConfig):
 
     def resolved(self) -> "TrainConfig":
         """With every choice that was left to the machine or the task filled in."""
-        installed = distributed.is_installed()
+        installed = is_installed()
         if self.runtime == "launchpad" and not installed:
             raise UserError(
                 "The launchpad runtime needs Python 3.10 on x86-64 Linux, the only platform that"

@@ -1,12 +1,10 @@
 """A whole training run: claim a folder, learn, score the result and write the report."""
 
-import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..agents.policy_file import FILE_NAMES, load_policy
-from ..core.files import write_atomically
 from ..core.machine import core_count
 from ..core.settings import to_toml
 from ..envs import rollout
@@ -14,48 +12,31 @@ from ..envs.arm import SAWYER
 from ..envs.controller import Controller
 from ..reports import media
 from ..reports.curves import TRAINING_PANELS, curves_svg
-from ..reports.metrics import MetricsLog, read_metrics
+from ..reports.metrics import read_metrics
 from ..reports.page import Report, Section, score_table, write_report
-from ..reports.progress import ProgressDisplay
 from ..reports.scores import Score, score
 from . import run_dir as files
 from .evaluating import save_video
-from .runtimes import distributed, single
-from .runtimes.job import Job, Record
+from .resuming import opened
+from .running import run_job
 from .stage1 import Stage1
-from .train_config import TrainConfig
+from .train_config import CHANGEABLE, TrainConfig
 
-_RUNTIMES = {"launchpad": distributed.run, "single": single.run}
 _SHEET_SCENES, _SHEET_COLUMNS = 24, 6
 
 
-def train(config: TrainConfig, run_dir: Path, started: float | None = None) -> dict[str, Score]:
+def train(
+    config: TrainConfig, run_dir: Path, started: float | None = None, resume: bool = False
+) -> dict[str, Score]:
     """Returns each agent's score. Time counts from `started`, a `time.time()`, or from now."""
     config, started = config.resolved(), started or time.time()
+    config.hosting.check(config.runtime)
     Controller(SAWYER, config.cell).check_workspace()
-    with files.claim(run_dir):
-        write_atomically(run_dir / files.CONFIG, to_toml(config).encode())
-        run_job(Stage1(run_dir, started), config.runtime or "single")
+    with opened(run_dir, config, resume, CHANGEABLE) as checkpoint:
+        run_job(Stage1(run_dir, started - checkpoint.seconds), config.runtime or "single")
         scores = _score(config, run_dir)
         write_training_report(config, run_dir, scores)
         return scores
-
-
-def run_job(
-    job: Job, runtime: str, tend: Callable[[], None] = lambda: None, bar: bool = True
-) -> None:
-    """Runs it with the progress display and the logs attached, and calls `tend` at each record."""
-    metrics = MetricsLog(job.run_dir / files.METRICS, job.run_dir / files.TENSORBOARD)
-    with contextlib.closing(metrics), contextlib.closing(ProgressDisplay(bar)) as display:
-
-        def log(record: Record) -> None:
-            if record:
-                row = {"seconds": time.time() - job.started, **record}
-                metrics.write(row)
-                display.update(row)
-                tend()
-
-        _RUNTIMES[runtime](job, log)
 
 
 def _score(config: TrainConfig, run_dir: Path) -> dict[str, Score]:

@@ -1,11 +1,11 @@
 """Replay and weights within one process. Nothing waits: the caller asks whose turn it is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from .blocks import Blocks
-from .tables import Snapshot, Table
+from .tables import PIECE_BLOCKS, Snapshot, Table
 
 
 class MemoryReplay:
@@ -14,6 +14,7 @@ class MemoryReplay:
         self._generator = np.random.default_rng(seed)
         self._inserted = dict.fromkeys(self._tables, 0)
         self._sampled = dict.fromkeys(self._tables, 0)
+        self._saved = dict.fromkeys(self._tables, 0)
         self._storage = {
             name: {
                 key: np.empty((table.capacity, *array.shape[1:]), array.dtype)
@@ -37,6 +38,17 @@ class MemoryReplay:
 
     def inserted(self, table: str) -> int:
         return self._inserted[table]
+
+    def unsaved(self, table: str) -> Iterator[Blocks]:
+        capacity, end = self._tables[table].capacity, self._inserted[table]
+        start, self._saved[table] = max(self._saved[table], end - capacity), end
+        for first in range(start, end, PIECE_BLOCKS):
+            slots = np.arange(first, min(first + PIECE_BLOCKS, end)) % capacity
+            yield {key: storage[slots] for key, storage in self._storage[table].items()}
+
+    def restore(self, table: str, blocks: Blocks) -> None:
+        self.add(table, blocks)
+        self._saved[table] = self._inserted[table]
 
     def is_hungry(self, table: str) -> bool:
         """The table is below its least size, or has been sampled beyond its ratio."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.errors import UserError
+from ..core.errors import RunError, UserError
 from ..core.spec import ACTION_SIZE, STATE_KEYS, VISION_KEYS, Spec
 from .blocks import Blocks, BlockWriter, joined
 from .episodes import Episode
@@ -33,8 +33,22 @@ def real_blocks(episode: Episode) -> Blocks:
     return _cut(episode.arrays, round(episode.info.started_unix_s * 1e6))
 
 
-def new_server_id() -> Snapshot:
-    return Snapshot(secrets.randbits(63), {})
+def new_server_id(task: str = "", key: bytes | None = None) -> Snapshot:
+    """With a task or a key, a robot that has another will send nothing."""
+    number = secrets.randbits(63)
+    parts = {"task": task.encode(), "signature": _signature(b"", number, key) if key else b""}
+    return Snapshot(number, {k: np.frombuffer(part, np.uint8) for k, part in parts.items() if part})
+
+
+def check_server(server_id: Snapshot, key: bytes | None) -> None:
+    if "signature" in server_id.arrays and verified(server_id, key) is None:
+        raise RunError("The server belongs to a run with another key.")
+
+
+def check_task(server_id: Snapshot, episode: Episode) -> None:
+    task = np.asarray(server_id.arrays.get("task", [])).tobytes().decode(errors="replace")
+    if task not in ("", episode.info.task):
+        raise RunError(f"The run is learning {task}, and the episodes are of {episode.info.task}.")
 
 
 def read_key(path: Path) -> bytes:

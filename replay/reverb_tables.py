@@ -2,10 +2,15 @@
 
 Everything travels as plain arrays. A call blocks for as long as the server is away, so the
 launcher, which sees any node die, is what bounds these waits.
+
+A `saved` table has a journal beside it: a queue that shares its blocks' memory, and that each
+checkpoint empties. Both carry the server's `scope` in their names, so an actor that outlives its
+run cannot write to another that has taken the port.
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
 from typing import Any
 
 import numpy as np
@@ -14,53 +19,106 @@ import safetensors.numpy
 import tensorflow as tf
 
 from .blocks import Blocks
-from .loopback import confine_to_loopback
-from .tables import Snapshot, Table
+from .loopback import LOOPBACK, confine
+from .tables import PIECE_BLOCKS, Flow, Snapshot, Table
 
-_RECORDS = "records"
+_RECORDS, _JOURNAL, _WEIGHTS = "records", "journal/", "weights/"
 _MAX_RECORDS = 10_000
 _INFO_TIMEOUT_S = 60
 _ITEMS_IN_FLIGHT = 32
+_POLL_S = 0.5
+
+# TensorFlow only carries arrays here, and would take all of a GPU's memory.
+tf.config.set_visible_devices([], "GPU")
 
 
 def serve(
-    tables: Iterable[Table], weight_names: Iterable[str], port: int | None = None
+    tables: Iterable[Table],
+    weight_names: Iterable[str],
+    port: int | None = None,
+    interface: str = LOOPBACK,
+    scope: str = "",
 ) -> reverb.Server:
-    """Starts a server on `port` or a free one, which only this host can reach."""
+    """Starts a server on `port` or a free one, which can be reached on that interface alone."""
+    blocks = [made for table in tables for made in _block_tables(table, scope)]
     records = reverb.Table.queue(_RECORDS, _MAX_RECORDS)
-    server = reverb.Server(
-        [*map(_block_table, tables), *map(_newest_table, weight_names), records], port
-    )
+    server = reverb.Server([*blocks, *map(_newest_table, weight_names), records], port)
     # Reverb has no authentication and no bind option.
-    confine_to_loopback(server.port)
+    confine(server.port, interface)
     return server
 
 
 class ReverbReplay:
-    def __init__(self, address: str) -> None:
-        self._client = reverb.Client(address)
+    def __init__(
+        self, address: str, scope: str = "", waiting: Callable[[], None] = lambda: None
+    ) -> None:
+        """`waiting` is called now and then while a sample is held up, and may raise."""
+        self._client, self._scope, self._waiting = reverb.Client(address), scope, waiting
         self._samplers: dict[tuple[str, int], Iterator[Any]] = {}
+        self._thread = futures.ThreadPoolExecutor(1)
+        self._tables: set[str] = set()
 
     def add(self, table: str, blocks: Blocks) -> None:
-        with self._client.trajectory_writer(num_keep_alive_refs=1) as writer:
-            for index in range(len(blocks["valid"])):
-                writer.flush(block_until_num_items=_ITEMS_IN_FLIGHT)
-                writer.append({key: array[index] for key, array in blocks.items()})
-                history: Any = writer.history
-                writer.create_item(table, 1.0, {key: history[key][-1] for key in blocks})
+        name = self._name(table)
+        self._write(self._tables & {name, _JOURNAL + name} or {name}, blocks)
+
+    def restore(self, table: str, blocks: Blocks) -> None:
+        self._write({self._name(table)}, blocks)
 
     def sample(self, table: str, count: int) -> Blocks:
         if (table, count) not in self._samplers:
-            # The limiter counts blocks in flight as sampled, so at most one draw is fetched ahead.
-            dataset = reverb.TrajectoryDataset.from_table_signature(
-                self._client.server_address, table, count, num_workers_per_iterator=1
-            )
-            batches = dataset.batch(count, drop_remainder=True)
-            self._samplers[table, count] = batches.as_numpy_iterator()
-        return next(self._samplers[table, count]).data
+            self._samplers[table, count] = self._batches(self._name(table), count)
+        drawn = self._thread.submit(next, self._samplers[table, count])
+        while not futures.wait([drawn], _POLL_S).done:
+            self._waiting()
+        return drawn.result().data
 
     def inserted(self, table: str) -> int:
-        return _inserted(self._client, table)
+        return _inserted(self._client, self._name(table))
+
+    def unsaved(self, table: str) -> Iterator[Blocks]:
+        journal = _JOURNAL + self._name(table)
+        size = self._client.server_info(timeout=_INFO_TIMEOUT_S)[journal].current_size
+        for first in range(0, size, PIECE_BLOCKS):
+            count = min(size - first, PIECE_BLOCKS)
+            yield next(self._batches(journal, count, max_samples=count)).data
+
+    def flow(self, timeout_s: int) -> Flow | None:
+        """None if the server does not answer in time, or is another run's."""
+        try:
+            tables = self._client.server_info(timeout=timeout_s)
+        except (reverb.DeadlineExceededError, RuntimeError):
+            return None
+        ours = {k: v for k, v in tables.items() if k.startswith(f"{self._scope}/")}
+        starved = [name.partition("/")[2] for name, info in ours.items() if _is_starved(info)]
+        has_weights = any(v.current_size for k, v in tables.items() if k.startswith(_WEIGHTS))
+        return Flow(starved, has_weights) if ours else None
+
+    def _name(self, table: str) -> str:
+        self._tables = self._tables or set(self._client.server_info(timeout=_INFO_TIMEOUT_S))
+        scoped = f"{self._scope}/{table}"
+        return scoped if scoped in self._tables else table
+
+    def _write(self, names: set[str], blocks: Blocks) -> None:
+        with self._client.trajectory_writer(num_keep_alive_refs=1) as writer:
+            for index in range(len(blocks["valid"])):
+                writer.flush(block_until_num_items=_ITEMS_IN_FLIGHT * len(names))
+                writer.append({key: array[index] for key, array in blocks.items()})
+                history: Any = writer.history
+                block = {key: history[key][-1] for key in blocks}
+                for name in names:
+                    writer.create_item(name, 1.0, block)
+
+    def _batches(self, name: str, count: int, max_samples: int = -1) -> Iterator[Any]:
+        # The limiter counts blocks in flight as sampled, so at most one draw is fetched ahead.
+        dataset = reverb.TrajectoryDataset.from_table_signature(
+            self._client.server_address,
+            name,
+            count,
+            num_workers_per_iterator=1,
+            max_samples=max_samples,
+        )
+        return dataset.batch(count, drop_remainder=True).as_numpy_iterator()
 
 
 class ReverbWeights:
@@ -72,14 +130,14 @@ class ReverbWeights:
             {k: np.ascontiguousarray(v) for k, v in snapshot.arrays.items()}
         )
         item = [np.int64(snapshot.version), np.frombuffer(content, np.uint8)]
-        self._client.insert(item, {_weights_table(name): 1.0})
+        self._client.insert(item, {_WEIGHTS + name: 1.0})
 
     def latest(self, name: str) -> Snapshot:
-        version, content = _take(self._client, _weights_table(name))
+        version, content = _take(self._client, _WEIGHTS + name)
         return Snapshot(int(version), safetensors.numpy.load(content.tobytes()))
 
     def published(self, name: str) -> int:
-        return _inserted(self._client, _weights_table(name))
+        return _inserted(self._client, _WEIGHTS + name)
 
 
 class ReverbRecords:
@@ -95,26 +153,37 @@ class ReverbRecords:
         return json.loads(_take(self._client, _RECORDS)[0].tobytes())
 
 
-def _block_table(table: Table) -> reverb.Table:
+def _block_tables(table: Table, scope: str) -> Iterator[reverb.Table]:
+    # A selector holds its table's keys. Sharing one between tables crashes the server.
+    uniform, oldest, limiters = (
+        reverb.selectors.Uniform,
+        reverb.selectors.Fifo,
+        reverb.rate_limiters,
+    )
     if table.samples_per_insert is None:
-        limiter = reverb.rate_limiters.MinSize(table.min_size)
+        limiter = limiters.MinSize(table.min_size)
     else:
-        limiter = reverb.rate_limiters.SampleToInsertRatio(
+        limiter = limiters.SampleToInsertRatio(
             table.samples_per_insert, table.min_size, float(table.slack)
         )
     signature: Any = {k: tf.TensorSpec(v.shape[1:], v.dtype) for k, v in table.example.items()}
-    any_block, oldest = reverb.selectors.Uniform(), reverb.selectors.Fifo()
-    return reverb.Table(table.name, any_block, oldest, table.capacity, limiter, signature=signature)
+    name, size = f"{scope}/{table.name}" if table.saved else table.name, table.capacity
+    yield reverb.Table(name, uniform(), oldest(), size, limiter, signature=signature)
+    if table.saved:
+        once: Any = {"max_times_sampled": 1, "signature": signature}
+        yield reverb.Table(_JOURNAL + name, oldest(), oldest(), size, limiters.MinSize(1), **once)
 
 
 def _newest_table(name: str) -> reverb.Table:
-    # A selector holds its table's keys. Sharing one between tables crashes the server.
     newest, oldest = reverb.selectors.Lifo(), reverb.selectors.Fifo()
-    return reverb.Table(_weights_table(name), newest, oldest, 1, reverb.rate_limiters.MinSize(1))
+    return reverb.Table(_WEIGHTS + name, newest, oldest, 1, reverb.rate_limiters.MinSize(1))
 
 
-def _weights_table(name: str) -> str:
-    return f"weights/{name}"
+def _is_starved(table: Any) -> bool:
+    limiter = table.rate_limiter_info
+    allowed = limiter.samples_per_insert * limiter.insert_stats.completed - limiter.min_diff
+    too_small = table.current_size < limiter.min_size_to_sample
+    return too_small or limiter.sample_stats.completed + 1 > allowed
 
 
 def _inserted(client: reverb.Client, table: str) -> int:

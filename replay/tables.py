@@ -1,12 +1,15 @@
 """The two interfaces through which actors and learners meet, whichever runtime wires them."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from .blocks import Blocks
+
+# The most that `Replay.unsaved` yields at once.
+PIECE_BLOCKS = 4096
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Table:
     """The ratio that writers and the sampler are held to, if any."""
     slack: float = 0.0
     """Samples by which either side may run ahead of that ratio."""
+    saved: bool = False
+    """Checkpoints hold its blocks."""
 
 
 class Replay(Protocol):
@@ -35,8 +40,24 @@ class Replay(Protocol):
         ...
 
     def inserted(self, table: str) -> int:
-        """Blocks ever added."""
+        """Blocks ever added or restored."""
         ...
+
+    def unsaved(self, table: str) -> Iterator[Blocks]:
+        """What a `saved` table still holds of all that was added since the last call, in order."""
+        ...
+
+    def restore(self, table: str, blocks: Blocks) -> None:
+        """Adds what is saved already. It must come first, and be within the table's `min_size`."""
+        ...
+
+
+class Flow(NamedTuple):
+    """How a server's tables stand."""
+
+    starved: list[str]
+    """Those with a ratio that cannot be sampled until more is added."""
+    has_weights: bool
 
 
 class Snapshot(NamedTuple):

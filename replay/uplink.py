@@ -53,7 +53,9 @@ class Uplink:
         """Sends one episode, if one is waiting. Returns None when none is, or else what it did."""
         if not self.weights.published(real.SERVER_ID):
             raise UserError("The server is not taking a robot's episodes.")
-        server_id, cursor = self.weights.latest(real.SERVER_ID).version, read_cursor(self.folder)
+        server, cursor = self.weights.latest(real.SERVER_ID), read_cursor(self.folder)
+        real.check_server(server, self.key)
+        server_id = server.version
         if cursor.server_id != server_id:
             cursor = Cursor(server_id)
             self._save(cursor)
@@ -62,7 +64,8 @@ class Uplink:
         for number, path in episode_files(self.folder).items():
             if number >= cursor.next_number:
                 try:
-                    self.replay.add(real.REAL_TABLE, real.real_blocks(read_episode(path)))
+                    real.check_task(server, episode := read_episode(path))
+                    self.replay.add(real.REAL_TABLE, real.real_blocks(episode))
                     note = f"Sent {path.name}."
                 except UserError as damage:
                     note = f"Skipped: {damage}"

@@ -50,6 +50,9 @@ class ProgressDisplay:
     def _describe(self, first: Mapping[str, float], last: Mapping[str, float]) -> str:
         success = ", ".join(f"{name} {value:.0%}" for name, value in self._success.items())
         parts = [f"success: {success or 'not scored yet'}"]
+        if "real/episodes" in last:
+            waiting = ", waiting for the robot" * bool(last["real/waiting"])
+            parts.append(f"{last['real/episodes']:.0f} real episodes{waiting}")
         seconds, done = (last[key] - first[key] for key in ("seconds", "progress"))
         if seconds > 0 and done > 0:
             minutes, rest = divmod(round((1 - last["progress"]) * seconds / done), 60)

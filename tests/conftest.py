@@ -14,7 +14,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
 
-# Tests that import Reverb here need what `distributed.environment` gives the nodes.
+# Tests that import Reverb here need what `launcher.environment` gives the nodes.
 ctypes.CDLL(str(Path(sysconfig.get_config_var("LIBDIR"), "libpython3.10.so.1.0")))
 
 

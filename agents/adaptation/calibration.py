@@ -3,6 +3,7 @@
 The arm knows where its pinch point is, and the locator says where that appears in each image.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,20 @@ class Calibration(NamedTuple):
     @property
     def found(self) -> list[bool]:
         return [share >= _LEAST_AGREEMENT for share in self.agreement]
+
+    def save(self) -> dict[str, np.ndarray]:
+        arrays = {name: getattr(self, name) for name in ("agreement", "warp", "background")}
+        for name in ("described", "actual"):
+            arrays[name] = [[*view.pose, view.fov_deg] for view in getattr(self, name)]
+        return {f"calibration/{name}": np.asarray(array) for name, array in arrays.items()}
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, np.ndarray]) -> "Calibration | None":
+        if "calibration/warp" not in arrays:
+            return None
+        *views, agreement, warp, background = (arrays[f"calibration/{k}"] for k in cls._fields)
+        described, actual = ([View(row[:-1], row[-1]) for row in rows] for rows in views)
+        return cls(described, actual, agreement.tolist(), warp, background)
 
     def moves(self) -> tuple[list[float], list[float]]:
         """How far each camera is from its description, in millimetres and in degrees."""

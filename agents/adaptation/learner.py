@@ -12,9 +12,10 @@ from ..config import Role
 from ..correction import Correction
 from ..learner import Learner
 from ..policy import Description, NeuralPolicy
+from ..saving import Saved, finite, from_arrays, to_arrays
 from ..updates import TrainingState
 from .batches import AdaptationBatcher
-from .calibration import calibrate
+from .calibration import Calibration, calibrate
 from .locator import Locator
 from .updates import AdaptationUpdater
 
@@ -71,14 +72,28 @@ class AdaptationLearner(Learner):
                 policy.correction = Correction(calibration.warp, colour)
         return policies
 
+    def publish(self, steps: int) -> None:
+        super().publish(steps)
+        self._share_colour()
+
+    def save(self) -> Saved:
+        arrays = to_arrays("locator", self.locator and self.locator.state)
+        arrays |= self.batcher.calibration.save() if self.batcher.calibration else {}
+        held = list(self.batcher.real.held.items())
+        values = {"adapted_rounds": self.adapted_rounds, "held_out": held}
+        return super().save() | Saved(finite(arrays), values)
+
+    def restore(self, saved: Saved) -> None:
+        super().restore(saved)
+        if self.locator:
+            self.locator.state = from_arrays("locator", self.locator.state, saved.arrays)
+        self.adapted_rounds = saved.values["adapted_rounds"]
+        self.batcher.real.held = dict(saved.values["held_out"])
+        self.batcher.calibration = Calibration.restore(saved.arrays)
+
     def _gradient_norms(self, batches: Mapping[Role, Any]) -> Mapping[str, Any]:
         """Compiling them would be a large part of so short a run."""
         return {}
 
-    def _publish(self, steps: int) -> None:
-        super()._publish(steps)
-        self._share_colour()
-
     def _share_colour(self) -> None:
-        batcher: Any = self._batcher
-        batcher.colour = self._state["vision"].target.get("colour")
+        self.batcher.colour = self._state["vision"].target.get("colour")

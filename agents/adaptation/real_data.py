@@ -17,19 +17,20 @@ class RealData:
     def __init__(self, replay: Replay) -> None:
         self._replay = replay
         # For each episode that has been met, whether it is held out.
-        self._held: dict[int, bool] = {}
+        self.held: dict[int, bool] = {}
         self._kept: dict[tuple[int, bytes], Blocks] = {}
+        self._has_usable = False
 
     @property
     def episodes(self) -> int:
         """How many have been met."""
-        return len(self._held)
+        return len(self.held)
 
     def is_ready(self) -> bool:
         """Looks at what has arrived, and never waits for more."""
-        if self.episodes < MIN_EPISODES and self._replay.inserted(REAL_TABLE):
-            self._draw()
-        return self.episodes >= MIN_EPISODES
+        if not self._has_enough() and self._replay.inserted(REAL_TABLE):
+            self._has_usable |= bool(self._draw()["present"][:, SEQUENCE_STEPS - 1].any())
+        return self._has_enough()
 
     def sample(self) -> Blocks:
         """Held-out blocks are among them, but have no row `present`."""
@@ -41,16 +42,20 @@ class RealData:
     def held_out(self) -> Blocks:
         return joined(list(self._kept.values()))
 
+    def _has_enough(self) -> bool:
+        """A resumed run knows its episodes before their blocks are back in the table."""
+        return self.episodes >= MIN_EPISODES and self._has_usable and bool(self._kept)
+
     def _draw(self) -> Blocks:
         blocks = self._replay.sample(REAL_TABLE, _BLOCKS_PER_DRAW)
         episodes = blocks["episode"].tolist()
         for index in np.flatnonzero(blocks["present"][:, SEQUENCE_STEPS - 1]):
             name = (episodes[index], blocks["proprio"][index].tobytes())
-            held = self._held.setdefault(episodes[index], self.episodes % _HELD_OUT_EVERY == 1)
+            held = self.held.setdefault(episodes[index], self.episodes % _HELD_OUT_EVERY == 1)
             if held and name not in self._kept and len(self._kept) < _HELD_OUT_BLOCKS:
                 self._kept[name] = {key: array[[index]] for key, array in blocks.items()}
         # Episodes too short for a sequence still give frames, once both sides have enough.
         if self.episodes >= MIN_EPISODES:
-            self._held = dict.fromkeys(episodes, False) | self._held
-        usable = np.array([not self._held.get(episode, True) for episode in episodes])
+            self.held = dict.fromkeys(episodes, False) | self.held
+        usable = np.array([not self.held.get(episode, True) for episode in episodes])
         return blocks | {"present": blocks["present"] & usable[:, None]}

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import tyro
 
 from ...core.settings import read_toml
+from ..run_dir import saved_config
 
 T = TypeVar("T")
 
@@ -24,8 +25,10 @@ def peek(argv: list[str], *names: str) -> argparse.Namespace:
 
 
 def from_file(defaults: T, argv: list[str]) -> T:
-    """The settings of any --config file, for flags to be laid over."""
-    known = peek(argv, "config", "steps", "minutes")
+    """The settings of a run to resume and of any --config file, for flags to be laid over."""
+    known = peek(argv, "config", "steps", "minutes", "run-dir")
+    if "--resume" in argv:
+        defaults = read_toml(defaults, saved_config(known.run_dir and Path(known.run_dir)))
     settings: Any = read_toml(defaults, Path(known.config)) if known.config else defaults
     # A budget given by flag replaces the file's whole budget.
     if known.steps or known.minutes:

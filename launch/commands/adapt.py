@@ -8,10 +8,11 @@ from typing import Annotated
 import tyro
 
 from ...core.errors import UserError
+from ...core.settings import read_toml
 from ...robot.config import Motion
 from .. import run_dir as files
-from ..adapt_config import AdaptConfig
-from . import Flag, from_file
+from ..adapt_config import AdaptConfig, Sources
+from . import Flag, from_file, peek
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,10 +24,14 @@ class Arguments:
     """A folder of episodes from `sim2arm collect`."""
     robot: str | None = None
     """In place of --real: a cell file or stand-in:NAME, which collects while the run learns."""
+    wait_for_robot: Flag = False
+    """In place of both: the robot is on another host, and comes by `sim2arm join`."""
     run_dir: Path | None = None
     """A new or empty folder. By default, runs/adapt-DATE-TIME."""
     config: Path | None = None
     """A TOML file of settings, such as an earlier run's config.toml. Flags override it."""
+    resume: Flag = False
+    """Carry on the run in --run-dir from its last checkpoint. A robot must be named again."""
     episodes: int = 180
     """How many the robot collects."""
     take_weights: Flag = False
@@ -39,14 +44,13 @@ class Arguments:
 
 def main(argv: list[str]) -> None:
     started = time.time()
-    default = Arguments(from_file(AdaptConfig(), argv))
     arguments = tyro.cli(
-        Arguments, args=argv, default=default, prog="sim2arm adapt", description=__doc__
+        Arguments, args=argv, default=_defaults(argv), prog="sim2arm adapt", description=__doc__
     )
     if not arguments.source:
         raise UserError("Give --from: a training run's folder, or pretrained:stack.")
-    if (arguments.real is None) == (arguments.robot is None):
-        raise UserError("Give either --real DIR or --robot ROBOT, and not both.")
+    if sum(map(bool, (arguments.real, arguments.robot, arguments.wait_for_robot))) != 1:
+        raise UserError("Give exactly one of --real DIR, --robot ROBOT and --wait-for-robot.")
     run_dir = arguments.run_dir or files.dated("adapt")
 
     from ...agents.policy_file import FILE_NAMES
@@ -55,8 +59,18 @@ def main(argv: list[str]) -> None:
 
     motion = Motion(slow=arguments.slow, yes=arguments.yes)
     real = arguments.real or Live(
-        arguments.robot or "", arguments.episodes, motion, arguments.take_weights
+        arguments.robot, arguments.episodes, motion, arguments.take_weights
     )
-    verdict = adapt(arguments.settings, arguments.source, real, run_dir, started)
+    verdict = adapt(arguments.settings, arguments.source, real, run_dir, started, arguments.resume)
     print(*verdict.lines(), sep="\n")
     print(f"Policy: {run_dir / FILE_NAMES['vision']}\nReport: {run_dir / files.REPORT}")
+
+
+def _defaults(argv: list[str]) -> Arguments:
+    settings, run_dir = from_file(AdaptConfig(), argv), Path(peek(argv, "run-dir").run_dir or "")
+    if not ("--resume" in argv and (run_dir / files.SOURCES).exists()):
+        return Arguments(settings)
+    sources, source = read_toml(Sources(), run_dir / files.SOURCES), str(run_dir / files.SOURCE)
+    if sources.live_episodes:
+        return Arguments(settings, source, episodes=sources.live_episodes)
+    return Arguments(settings, source, Path(sources.episodes))

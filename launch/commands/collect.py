@@ -30,6 +30,8 @@ class Arguments:
     """Begin an episode no sooner than this after the last one began."""
     replay: str | None = None
     """Also stream the episodes to the Reverb server at HOST:PORT."""
+    replay_file: Path | None = None
+    """In place of --replay: a file that holds HOST:PORT, and may change. A run's is `address`."""
     follow: Path | None = None
     """In place of --replay: swap in this policy file whenever it appears or changes."""
     take_weights: Flag = False
@@ -41,9 +43,10 @@ class Arguments:
         check_range(self, 0, 1_000_000, "episodes")
         check_range(self, 0, 86_400, "period_s")
         check_range(self, 0, 2**63 - 1, "seed")
-        if self.replay and self.follow:
-            raise UserError("Weights can come from --replay or from --follow, and not from both.")
-        if self.take_weights and not (self.follow or (self.replay and self.key_file)):
+        if sum(map(bool, (self.replay, self.replay_file, self.follow))) > 1:
+            raise UserError("Give only one of --replay, --replay-file and --follow.")
+        signed = (self.replay or self.replay_file) and self.key_file
+        if self.take_weights and not (self.follow or signed):
             raise UserError("--take-weights needs --replay and the run's --key-file, or --follow.")
 
 
@@ -51,7 +54,8 @@ def main(argv: list[str]) -> None:
     arguments = tyro.cli(Arguments, args=argv, prog="sim2arm collect", description=__doc__)
     robot = load_robot_config(arguments.robot)
     take_weights = arguments.take_weights or not isinstance(robot, RealConfig)
-    link = Link(arguments.replay, take_weights, arguments.key_file) if arguments.replay else None
+    address = arguments.replay or arguments.replay_file
+    link = Link(address, take_weights, arguments.key_file) if address else None
 
     from ...replay.episodes import episode_files
     from .. import collecting

@@ -12,7 +12,7 @@ from ...reports.scores import Score
 from ...robot.config import load_robot_config
 from .. import run_dir as files
 from ..train_config import TrainConfig
-from . import from_file, peek
+from . import Flag, from_file, peek
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Arguments:
     """A TOML file of settings, such as an earlier run's config.toml. Flags override it."""
     robot: str | None = None
     """Train for this cell: a cell file or stand-in:NAME. It overrides the file's cell and delay."""
+    resume: Flag = False
+    """Carry on the run in --run-dir from its last checkpoint, with its own settings as defaults."""
 
 
 def main(argv: list[str]) -> None:
@@ -46,7 +48,7 @@ def run(arguments: Arguments, started: float) -> tuple[Path, dict[str, Score]]:
     from ..training import train
 
     print(f"Learning {config.task} in {run_dir}, in the {config.runtime} runtime.", file=sys.stderr)
-    scores = train(config, run_dir, started)
+    scores = train(config, run_dir, started, arguments.resume)
     for role, score in scores.items():
         print(f"{role.title()} agent: {score}")
     print(f"Policy: {run_dir / FILE_NAMES[next(iter(scores))]}")

@@ -14,13 +14,12 @@ from ...core.errors import UserError
 from ...core.files import exclusive, write_atomically
 from ...core.processes import worker_pool
 from ...core.settings import to_data
-from ...replay.episodes import episode_files
 from ...reports.scores import score
 from ...robot.config import Motion, RealConfig, RobotConfig
 from .. import run_dir as files
 from ..adapt_config import AdaptConfig
 from ..adapting import adapt, load_source, source_folder
-from ..collecting import collect
+from ..collecting import top_up
 from ..evaluating import Trial, in_simulation
 from ..robot_policy import check_fits
 from ..survey import survey
@@ -64,7 +63,8 @@ def compare(
             if changes is not None and not (folder / files.REPORT).exists():
                 episodes = real if real and name != "oracle" else run_dir / f"episodes-{seed}"
                 if episodes != real:
-                    _top_up(config, _policy(sources[seed]), robot, motion, episodes)
+                    policy, labelled = _policy(sources[seed]), not isinstance(robot, RealConfig)
+                    top_up(policy, robot, motion, config.collect, config.seed, episodes, labelled)
                 budget: dict[str, Any] = {"steps": config.steps, "minutes": config.minutes}
                 # The checks choose nothing in the paper's rows, so they may be rough.
                 budget |= {"check_episodes": _ROUGH_CHECK} if ROWS[name].paper else {}
@@ -111,15 +111,6 @@ def _check_same(path: Path, identity: Mapping[str, Any]) -> None:
             " first command to carry on, or choose another --run-dir."
         )
     write_atomically(path, msgspec.json.encode({**earlier, **identity}))
-
-
-def _top_up(
-    config: CompareConfig, policy: str, robot: RobotConfig, motion: Motion, folder: Path
-) -> None:
-    missing = config.collect - (len(episode_files(folder)) if folder.is_dir() else 0)
-    if missing > 0:
-        labelled = not isinstance(robot, RealConfig)
-        collect(policy, robot, motion, missing, config.seed, folder, labelled=labelled)
 
 
 def _train(jobs: list[tuple[AdaptConfig, str, Path, Path]], at_once: int) -> None:

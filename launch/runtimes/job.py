@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ...replay.tables import Replay, Table, Weights
+from .hosting import Hosting
 
 Record = Mapping[str, float]
 Log = Callable[[Record], None]
@@ -30,6 +31,7 @@ class Job(Protocol):
     run_dir: Path
     started: float
     seed: int
+    hosting: Hosting
     evaluates: bool
     """Whether it wants its evaluator run."""
 
@@ -39,12 +41,23 @@ class Job(Protocol):
 
     def weight_names(self) -> tuple[str, ...]: ...
 
-    def actor_names(self) -> list[str]: ...
+    def actor_kinds(self, count: int | None = None) -> list[str]:
+        """One entry for each actor: those of its settings, or at least `count` in a fair mix."""
+        ...
 
-    def actor(self, index: int, replay: Replay, weights: Weights) -> Actor: ...
+    def actor(self, kind: str, number: int, replay: Replay, weights: Weights) -> Actor:
+        """Actors with different numbers meet different episodes."""
+        ...
 
     def evaluator(self, weights: Weights) -> Evaluator: ...
 
     def learn(self, replay: Replay, weights: Weights) -> Iterator[Record]:
-        """Yields once when weights are out, then after each round. It saves before it ends."""
+        """Carries on from the folder's checkpoint, if any, and keeps that up to date.
+
+        It yields once when weights are out, and then after each round.
+        """
+        ...
+
+    def save(self) -> None:
+        """One more checkpoint, when `learn` has yielded or was broken off in a wait for replay."""
         ...

@@ -1,25 +1,32 @@
-"""A job as Launchpad nodes. None returns: the launcher ends them all."""
+"""A job as Launchpad nodes. Only the learner ends by itself, once it is asked to and has saved."""
 
 import dataclasses
 import functools
+import os
 import pkgutil
+import secrets
+import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from acme.utils import counting, loggers
 
-from ...core.errors import RunError
+from ...core.errors import RunError, UserError
 from ...core.files import write_atomically
-from ...replay import reverb_tables
-from ..run_dir import ADDRESS
+from ...replay.loopback import interface_address
+from ...replay.reverb_tables import ReverbRecords, ReverbReplay, ReverbWeights, serve
+from .. import run_dir as files
+from . import stalls
 from .job import Job
-from .plan import Plan
+from .plan import LEARNER, Plan
+from .ticket import Ticket, code_version, network_id
 
-_SERVER_START_S = 300
-_EVALUATOR_POLL_S = 1.0
+_SERVER_START_S, _SERVER_ANSWER_S = 300, 15
+_POLL_S = 1.0
 _NODE_LOG_PERIOD_S = 10.0
 
 
@@ -31,86 +38,151 @@ class Context:
     run_dir: Path
     started: float
 
-    @property
-    def address_file(self) -> Path:
-        return self.run_dir / ADDRESS
-
     def job(self) -> Job:
         return pkgutil.resolve_name(self.job_class)(self.run_dir, self.started)
 
-    def address(self) -> str:
-        """The replay server's, once it is up and closed to other hosts."""
-        deadline = time.monotonic() + _SERVER_START_S
-        while not self.address_file.exists():
+    def ticket(self) -> Ticket:
+        """Once the replay server is up, and closed to other hosts."""
+        path, deadline = self.run_dir / files.TICKET, time.monotonic() + _SERVER_START_S
+        while not path.exists():
             if time.monotonic() > deadline:
                 raise RunError(f"The replay server did not start within {_SERVER_START_S} s.")
             time.sleep(0.05)
-        return self.address_file.read_text()
+        return msgspec.json.decode(path.read_bytes(), type=Ticket)
+
+    def replay(self, waiting: Callable[[], None] = lambda: None) -> ReverbReplay:
+        return ReverbReplay(self.ticket().address, self.ticket().scope, waiting)
+
+    def weights(self) -> ReverbWeights:
+        return ReverbWeights(self.ticket().address)
 
 
-def plan(_: Path, job_class: str, run_dir: str, started: str) -> Plan:
+def plan(job_class: str, run_dir: str, started: str) -> Plan:
+    """The learner's host."""
     context = Context(job_class, Path(run_dir), float(started))
-    job, nodes = context.job(), {"replay": replay_node, "learner": learner_node}
+    job, heard = context.job(), [time.monotonic()]
+    spare = _actor_nodes(context, job.actor_kinds() * job.hosting.local_actors, 0)
     if job.evaluates:
-        nodes["evaluator"] = evaluator_node
-    for index, name in enumerate(job.actor_names()):
-        nodes[f"{name}_{index}"] = functools.partial(actor_node, index=index)
+        spare["evaluator"] = functools.partial(evaluator_node, context)
 
-    def answers() -> Iterator[Any]:
-        records = reverb_tables.ReverbRecords(context.address())
-        while True:
-            yield records.get()
+    def records() -> Iterator[Any]:
+        queue = ReverbRecords(context.ticket().address)
+        while answer := queue.get():
+            if "progress" in answer.get("record", ()):
+                heard[0] = time.monotonic()
+            yield answer
 
+    def stall_reports() -> Iterator[Any]:
+        flow = functools.partial(context.replay().flow, _SERVER_ANSWER_S)
+        yield from stalls.watch(flow, lambda: heard[0], job.hosting.stall_limit_s)
+
+    nodes = {"replay": replay_node, LEARNER: learner_node}
     return Plan(
-        {label: functools.partial(node, context) for label, node in nodes.items()}, answers()
+        {label: functools.partial(node, context) for label, node in nodes.items()} | spare,
+        [records(), stall_reports()],
+        dict.fromkeys(spare, job.hosting.restarts),
     )
 
 
-def replay_node(context: Context) -> None:
+def plan_actors(job_class: str, run_dir: str, count: str) -> Plan:
+    """Another host, whose folder holds copies of the run's settings and ticket."""
+    context = Context(job_class, Path(run_dir), 0.0)
     job = context.job()
-    server = reverb_tables.serve(job.tables(), job.weight_names())
-    write_atomically(context.address_file, f"127.0.0.1:{server.port}".encode())
+    nodes = _actor_nodes(context, job.actor_kinds(int(count)), secrets.randbits(31))
+
+    def loss() -> Iterator[Any]:
+        replay = context.replay()
+        while replay.flow(_SERVER_ANSWER_S):
+            yield {"answered": True}
+            time.sleep(_POLL_S)
+        yield {"lost": True}
+
+    return Plan(nodes, [loss()], dict.fromkeys(nodes, job.hosting.restarts))
+
+
+def replay_node(context: Context) -> None:
+    job, scope = context.job(), secrets.token_hex(8)
+    interface = job.hosting.interface
+    server = serve(job.tables(), job.weight_names(), None, interface, scope)
+    # The learner needs replay in order to save, so the launcher decides who ends first.
+    signal.signal(signal.SIGTERM, lambda *_: os.kill(os.getppid(), signal.SIGTERM))
+    address, host = f"{interface_address(interface)}:{server.port}", os.uname().nodename
+    ticket = Ticket(
+        code_version(), context.job_class, host, network_id(), address, scope, os.getpid()
+    )
+    write_atomically(context.run_dir / files.ADDRESS, address.encode())
+    write_atomically(context.run_dir / files.TICKET, msgspec.json.encode(ticket))
     threading.Event().wait()
 
 
 def learner_node(context: Context) -> None:
-    job, (replay, weights) = context.job(), _clients(context)
-    logger = _RecordLogger(context.address())
-    for record in job.learn(replay, weights):
-        logger.write(record)
-    logger.close()
+    job, stop = context.job(), threading.Event()
+
+    def heed() -> None:
+        if stop.is_set():
+            raise _Stop
+
+    replay, logger = context.replay(heed), _RecordLogger(context)
+    try:
+        try:
+            for record in job.learn(replay, context.weights()):
+                # Until the first record there is nothing to save, and SIGTERM ends it at once.
+                signal.signal(signal.SIGTERM, lambda *_: stop.set())
+                logger.write(record)
+                heed()
+        except _Stop:
+            job.save()
+            print("Saved a checkpoint, as SIGTERM asked.")
+            os._exit(0)
+        logger.close()
+    except (RunError, UserError, OSError) as error:
+        # On a full disk, the log could not say this.
+        logger.fail(f"The learner stopped: {error}")
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Event().wait()
 
 
-def actor_node(context: Context, index: int) -> None:
-    actor, counter = context.job().actor(index, *_clients(context)), counting.Counter()
+def actor_node(context: Context, kind: str, number: int) -> None:
+    if os.getpid() == context.ticket().server_pid:
+        # Reverb would take us for the server's own process, and follow a pointer into its memory.
+        raise RunError("This actor has the replay server's process id, and needs another.")
+    actor = context.job().actor(kind, number, context.replay(), context.weights())
+    counter = counting.Counter()
     logger = loggers.TerminalLogger(print_fn=print, time_delta=_NODE_LOG_PERIOD_S)
     while True:
         logger.write(counter.increment(steps=actor.step()))
 
 
 def evaluator_node(context: Context) -> None:
-    evaluator = context.job().evaluator(reverb_tables.ReverbWeights(context.address()))
-    logger = _RecordLogger(context.address())
+    evaluator, logger = context.job().evaluator(context.weights()), _RecordLogger(context)
     while True:
         logger.write(evaluator.step())
-        time.sleep(_EVALUATOR_POLL_S)
+        time.sleep(_POLL_S)
+
+
+def _actor_nodes(context: Context, kinds: list[str], first: int) -> dict[str, Callable[[], None]]:
+    return {
+        f"{kind}_actor_{index}": functools.partial(actor_node, context, kind, first + index)
+        for index, kind in enumerate(kinds)
+    }
+
+
+class _Stop(Exception):
+    pass
 
 
 class _RecordLogger(loggers.Logger):
     """An Acme logger that writes to the launcher. Closing it says that the job is done."""
 
-    def __init__(self, address: str) -> None:
-        self._records = reverb_tables.ReverbRecords(address)
+    def __init__(self, context: Context) -> None:
+        self._records = ReverbRecords(context.ticket().address)
 
     def write(self, data: loggers.LoggingData) -> None:
         if data:
             self._records.put({"record": dict(data)})
 
+    def fail(self, message: str) -> None:
+        self._records.put({"error": message})
+
     def close(self) -> None:
         self._records.put({"done": True})
-
-
-def _clients(context: Context) -> tuple[reverb_tables.ReverbReplay, reverb_tables.ReverbWeights]:
-    address = context.address()
-    return reverb_tables.ReverbReplay(address), reverb_tables.ReverbWeights(address)

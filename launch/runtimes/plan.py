@@ -3,17 +3,21 @@
 import os
 import signal
 import traceback
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...core.processes import end_with_parent
+
+LEARNER = "learner"
 
 
 class Plan(NamedTuple):
     nodes: Mapping[str, Callable[[], None]]
     """Each runs in its own process, and should never return."""
-    answers: Iterable[Any] = ()
-    """JSON values for whoever launched the program."""
+    answers: Sequence[Iterable[Any]] = ()
+    """Streams of JSON values for whoever launched the program."""
+    restarts: Mapping[str, int] = {}
+    """How often a node may die and be started again. By default, never."""
 
 
 def run_node(node: Callable[[], None], launcher_pid: int) -> None:
@@ -24,6 +28,7 @@ def run_node(node: Callable[[], None], launcher_pid: int) -> None:
     try:
         node()
     except Exception:
-        # Unwinding would run Reverb's destructors, which wait for calls that may never finish.
         traceback.print_exc()
+    finally:
+        # Unwinding would run Reverb's destructors, which wait for calls that may never finish.
         os._exit(1)

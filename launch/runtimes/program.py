@@ -1,25 +1,30 @@
-"""Builds and launches a Launchpad program. `distributed.py` runs this in its own process.
+"""Builds, launches and supervises a Launchpad program. `launcher.py` runs this in its own process.
 
-It answers in lines of JSON on standard output: any number with "record", then "done" or "failed".
+It answers in lines of JSON on standard output: the plan's own, an empty one now and then, "died"
+for a node that it starts again, and "failed" for one that it does not. SIGTERM goes to the learner.
 """
 
+import collections
 import functools
 import json
 import os
 import pkgutil
+import queue
 import signal
+import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import launchpad as lp
 from launchpad.nodes.python.local_multi_processing import PythonProcess
 
-from .plan import Plan, run_node
+from .plan import LEARNER, Plan, run_node
 
-_POLL_S = 0.2
+_POLL_S = 0.25
 # It tells people which process is which node.
 _NODE_VARIABLE = "SIM2ARM_NODE"
 # Only the learner may take a GPU or more than one thread.
@@ -35,31 +40,70 @@ def build_program(plan: Plan) -> lp.Program:
 
 
 def main() -> None:
-    planner, scratch, *arguments = sys.argv[1:]
-    answers = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
+    output = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Launchpad prints.
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    plan = pkgutil.resolve_name(planner)(Path(scratch), *arguments)
-    program = build_program(plan)
-    resources = {
-        label: PythonProcess(env={_NODE_VARIABLE: label} | ({} if label == "learner" else _MODEST))
-        for label in program.groups
-    }
+    plan, answers = _plan(*sys.argv[1:]), queue.SimpleQueue()
+    resources = {label: PythonProcess(env=_variables(label)) for label in plan.nodes}
     manager: Any = lp.launch(
-        program, "local_mp", local_resources=resources, terminal="output_to_files"
+        build_program(plan), "local_mp", local_resources=resources, terminal="output_to_files"
     )
-    threading.Thread(target=_forward, args=(plan, answers), daemon=True).start()
-    # Launchpad's own wait does not say which node ended. Its version is pinned.
+    for stream in plan.answers:
+        threading.Thread(target=_forward, args=(stream, answers), daemon=True).start()
+    # Launchpad restarts nothing, and its wait does not say which node ended. Its version is pinned.
     processes = {label: manager._active_workers[f"{label}/0"][0] for label in plan.nodes}
-    while not (ended := [label for label, node in processes.items() if node.poll() is not None]):
-        time.sleep(_POLL_S)
-    answers.write(json.dumps({"failed": ended[0], "status": processes[ended[0]].returncode}) + "\n")
+    for news in _supervise(plan, processes):
+        for answer in [*(answers.get() for _ in range(answers.qsize())), news]:
+            output.write(json.dumps(answer) + "\n")
     threading.Event().wait()
 
 
-def _forward(plan: Plan, answers: TextIO) -> None:
-    for answer in plan.answers:
-        answers.write(json.dumps(answer) + "\n")
+def _plan(planner: str, *arguments: str) -> Plan:
+    """Planning may load a policy, which must not take the GPU."""
+    before = dict(os.environ)
+    os.environ.update(_MODEST)
+    plan = pkgutil.resolve_name(planner)(*arguments)
+    os.environ.clear()
+    os.environ.update(before)
+    return plan
+
+
+def _variables(label: str) -> dict[str, str]:
+    return {_NODE_VARIABLE: label} | ({} if label == LEARNER else _MODEST)
+
+
+def _supervise(plan: Plan, processes: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    stopping, deaths = [], collections.Counter[str]()
+
+    def stop(*_: object) -> None:
+        stopping.append(True)
+        processes.get(LEARNER, next(iter(processes.values()))).terminate()
+
+    signal.signal(signal.SIGTERM, stop)
+    while True:
+        yield {}
+        time.sleep(_POLL_S)
+        for label, process in processes.items():
+            # A scheduler's SIGTERM ends the actors while the learner is still saving.
+            spare = stopping and LEARNER in processes and label in plan.restarts
+            if spare or process.poll() is None:
+                continue
+            deaths[label] += 1
+            news = {"status": process.returncode, "deaths": deaths[label]}
+            if stopping or deaths[label] > plan.restarts.get(label, 0):
+                yield {"failed": label, **news}
+                return
+            yield {"died": label, **news}
+            with Path(os.environ["LAUNCHPAD_LOGGING_DIR"], label, "0").open("a") as log:
+                variables = os.environ | _variables(label)
+                processes[label] = subprocess.Popen(
+                    process.args, env=variables, stdout=log, stderr=log
+                )
+
+
+def _forward(stream: Iterable[Any], answers: queue.SimpleQueue[Any]) -> None:
+    for answer in stream:
+        answers.put(answer)
 
 
 def _end_with_parent() -> None:

@@ -15,7 +15,7 @@ _POLL_S = 0.5
 _STUCK_S = 150
 
 
-def plan(_: Path, folder: str, address: str, status: str, inbox: str, key_file: str) -> Plan:
+def plan(address: str, folder: str, status: str, inbox: str, key_file: str) -> Plan:
     """`inbox` and `key_file` may be empty."""
     node = functools.partial(_uplink_node, Path(folder), address, Path(status), inbox, key_file)
     return Plan({"uplink": node})

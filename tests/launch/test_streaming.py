@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from sim2arm.agents.policy_file import load_policy, policy_hash, save_policy
-from sim2arm.launch.runtimes.distributed import environment
+from sim2arm.launch.runtimes.launcher import environment
 from sim2arm.replay import episodes, real, reverb_tables
 from sim2arm.replay.memory import MemoryReplay, MemoryWeights
 from sim2arm.replay.uplink import Uplink

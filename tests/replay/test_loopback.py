@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from sim2arm.launch.runtimes.distributed import environment
+from sim2arm.launch.runtimes.launcher import environment
 
 # Runs as root of its own user and network namespace, joined to the stranger's by a veth pair.
 HOST = r"""
@@ -48,7 +48,7 @@ def ask(request):
 
 unguarded = reverb.Server([reverb.Table.queue("queue", 1)])
 ask(unguarded.port)
-loopback.confine_to_loopback(unguarded.port)
+loopback.confine(unguarded.port)
 ask("read")
 ours = reverb_tables.serve([], [])
 ask(ours.port)

@@ -1,0 +1,76 @@
+"""Add this host's actors, or its robot, to a run in the launchpad runtime. Ctrl-C leaves it."""
+
+import dataclasses
+import shlex
+import sys
+import tempfile
+from pathlib import Path
+
+import tyro
+
+from ...core.errors import UserError
+from ...core.machine import core_count
+from ...core.settings import check_range
+from ...robot.config import Motion, load_robot_config
+from ..hosts import leash
+from ..hosts.door import Door
+from ..hosts.ssh import Ssh
+from ..runtimes import launcher
+from . import Flag
+
+
+@dataclasses.dataclass(frozen=True)
+class Arguments:
+    run: tyro.conf.Positional[str]
+    """The run's FOLDER, or HOST:FOLDER if ssh must fetch it. HOST may be a login host."""
+    actors: int | None = None
+    """How many. By default one for each core, and at least one for each agent."""
+    robot: str | None = None
+    """In place of actors: a cell file or stand-in:NAME."""
+    out: Path = Path("episodes")
+    """The robot's folder of episodes. Those that it holds already count, and are sent."""
+    take_weights: Flag = False
+    """Let a real arm swap in weights that have passed the checks. A stand-in always does."""
+    slow: Flag = False
+    """Move the robot at a quarter of the speed."""
+    yes: Flag = False
+    """Do not ask before a real arm's first motion."""
+    ssh_options: str = ""
+    """More of ssh's, quoted as in a shell: --ssh-options='-p 2222'."""
+    patience_s: float = 3600.0
+    """Give up once the run has been out of reach for this long."""
+    leash: Flag = False
+    """For `sim2arm cluster`: end when standard input does."""
+
+    def __post_init__(self) -> None:
+        check_range(self, 1, 256, "actors")
+        check_range(self, 0, 10**7, "patience_s")
+        if self.robot and self.actors:
+            raise UserError(
+                "Give --actors or --robot, and not both. Actors would disturb its timing."
+            )
+
+
+def main(argv: list[str]) -> None:
+    arguments = tyro.cli(Arguments, args=argv, prog="sim2arm join", description=__doc__)
+    if not launcher.is_installed():
+        raise UserError("Joining a run needs Reverb, which runs on Python 3.10 on x86-64 Linux.")
+    if arguments.leash:
+        leash.hold()
+    try:
+        ssh = Ssh(tuple(shlex.split(arguments.ssh_options)))
+    except ValueError as error:
+        raise UserError(f"--ssh-options: {error}.") from error
+    with tempfile.TemporaryDirectory() as copy:
+        door = Door(arguments.run, ssh, Path(copy), arguments.patience_s, bool(arguments.robot))
+        if arguments.robot:
+            load_robot_config(arguments.robot)
+            from ..hosts.robot_host import RobotHost
+
+            motion = Motion(slow=arguments.slow, yes=arguments.yes)
+            RobotHost(door, arguments.robot, arguments.out, motion, arguments.take_weights).join()
+        else:
+            from ..hosts.actor_host import join_as_actors
+
+            join_as_actors(door, arguments.actors or min(core_count(), 256))
+    print("The run has ended.", file=sys.stderr)

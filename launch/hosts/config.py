@@ -1,0 +1,159 @@
+"""The cluster file."""
+
+import dataclasses
+import re
+import sys
+from pathlib import Path
+from typing import Any, Literal
+
+from ...core.errors import UserError
+from ...core.settings import changed_keys, check_range, from_data, toml_file
+from ..adapt_config import AdaptConfig
+from ..train_config import TrainConfig
+from .ssh import check_host
+
+# For each stage: its settings, and the keys that stand for flags which are not settings.
+_STAGES = {"train": (TrainConfig, ("robot",)), "adapt": (AdaptConfig, ("from", "real"))}
+_SLURM_KEYS = r"slurm\.|actors\.jobs|\w+\.(cores|gpus|memory_gb|partition)"
+_SSH_KEYS = r"learner\.(host|dial)|actors\.hosts"
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    command: tuple[str, ...] = ()
+    """In place of the file's own."""
+    setup: tuple[str, ...] = ()
+    """After the file's own."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Allocated(Part):
+    """What a Slurm job asks for."""
+
+    cores: int = 2
+    gpus: int = 0
+    memory_gb: int | None = None
+    partition: str = ""
+
+    def __post_init__(self) -> None:
+        check_range(self, 1, 100_000, "cores", "memory_gb")
+        check_range(self, 0, 64, "gpus")
+
+
+@dataclasses.dataclass(frozen=True)
+class Learner(Allocated):
+    host: str = ""
+    dial: str = ""
+    """What the other hosts call it, if not `host`."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Actors(Allocated):
+    hosts: tuple[str, ...] = ()
+    jobs: int = 0
+    count: int | None = None
+    """On each host or in each job. By default, one for each core."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range(self, 0, 256, "jobs")
+        check_range(self, 1, 256, "count")
+
+
+@dataclasses.dataclass(frozen=True)
+class Robot(Part):
+    cell: str = ""
+    out: str = "episodes"
+    episodes: int = 180
+    host: str = ""
+    """Start a stand-in there. A real arm is started by its operator."""
+    dial: str = ""
+    """A host that the robot's PC can ssh to, and that sees the run's folder."""
+
+    def __post_init__(self) -> None:
+        check_range(self, 3, 100_000, "episodes")
+
+
+@dataclasses.dataclass(frozen=True)
+class Slurm:
+    account: str = ""
+    partition: str = ""
+    minutes: int | None = None
+    options: tuple[str, ...] = ()
+    """More of sbatch's."""
+
+    def __post_init__(self) -> None:
+        check_range(self, 2, 10**6, "minutes")
+
+
+@dataclasses.dataclass(frozen=True)
+class Cluster:
+    scheduler: Literal["ssh", "slurm"] = "ssh"
+    run_dir: str = ""
+    results: str = ""
+    """With ssh, where on this host the logs and results go. By default, `run_dir`."""
+    command: tuple[str, ...] = (sys.executable, "-m", "sim2arm.launch")
+    setup: tuple[str, ...] = ()
+    ssh_options: tuple[str, ...] = ()
+    slurm: Slurm = dataclasses.field(default_factory=Slurm)
+    learner: Learner = dataclasses.field(default_factory=Learner)
+    actors: Actors = dataclasses.field(default_factory=Actors)
+    robot: Robot = dataclasses.field(default_factory=Robot)
+
+    @property
+    def local_dir(self) -> Path:
+        return Path(self.results or self.run_dir).expanduser()
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    name: str
+    settings: dict[str, Any]
+    """Only those that the file gives, so that a resumed run keeps its others."""
+    flags: dict[str, str]
+    restarts: int
+
+
+def read_cluster(path: Path) -> tuple[Cluster, Stage]:
+    with toml_file(path) as data:
+        tables = {name: data.pop(name) for name in _STAGES if name in data}
+        if len(tables) != 1 or not all(isinstance(table, dict) for table in tables.values()):
+            raise UserError("Give either a [train] table or an [adapt] table. It may be empty.")
+        cluster = from_data(Cluster(), data)
+        _check_placement(cluster)
+        return cluster, _stage(cluster, *tables.popitem())
+
+
+def _check_placement(cluster: Cluster) -> None:
+    slurm = cluster.scheduler == "slurm"
+    for key in changed_keys(Cluster(), cluster):
+        if re.match(f"{_SSH_KEYS}|results" if slurm else _SLURM_KEYS, key):
+            raise UserError(f"{key} has no use when the scheduler is {cluster.scheduler!r}.")
+    needed = {"run_dir": cluster.run_dir, "command": cluster.command}
+    for key, value in (needed | {"learner.host": slurm or cluster.learner.host}).items():
+        if not value:
+            raise UserError(f"{key} is missing.")
+    learner, robot = cluster.learner, cluster.robot
+    for host in filter(None, (learner.host, learner.dial, robot.host, robot.dial)):
+        check_host(host)
+    for host in cluster.actors.hosts:
+        check_host(host)
+    if slurm and re.search(r"[\\\n]", str(cluster.local_dir.absolute())):
+        raise UserError("Slurm cannot write logs to a path with a backslash or a line break.")
+
+
+def _stage(cluster: Cluster, name: str, settings: dict[str, Any]) -> Stage:
+    kind, flag_keys = _STAGES[name]
+    flags = {key: str(settings.pop(key)) for key in flag_keys if key in settings}
+    checked = from_data(kind(), settings)
+    if checked.runtime == "single":
+        raise UserError("A cluster runs in the launchpad runtime. Leave out `runtime`.")
+    has_robot = cluster.robot != Robot()
+    if has_robot and (name == "train" or not cluster.robot.cell):
+        raise UserError("[robot] goes with [adapt], and needs a `cell`.")
+    if name == "adapt" and ("from" not in flags or ("real" in flags) == has_robot):
+        raise UserError("[adapt] needs `from`, and either `real` or a [robot] table.")
+    alone = not (cluster.actors.hosts or cluster.actors.jobs)
+    hosting = {"local_actors": alone} | settings.get("hosting", {})
+    settings |= {"runtime": "launchpad", "hosting": hosting}
+    return Stage(name, settings, flags, checked.hosting.restarts)

@@ -1,0 +1,26 @@
+"""Ends a command on another host when whoever started it has gone."""
+
+import os
+import select
+import signal
+import sys
+import threading
+
+BEAT_S = 5
+# An outage shorter than this is ridden out.
+SILENCE_S = 180
+
+
+def hold() -> None:
+    """As Ctrl-C would, once standard input closes or falls silent."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    leash = os.dup(sys.stdin.fileno())
+    # Children must not take the beats, or mistake them for an operator's answers.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+
+    def watch() -> None:
+        while select.select([leash], [], [], SILENCE_S)[0] and os.read(leash, 4096):
+            pass
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+
+    threading.Thread(target=watch, daemon=True).start()

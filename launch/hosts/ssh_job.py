@@ -1,0 +1,47 @@
+"""A part of a cluster that ssh starts. It ends when the connection does."""
+
+import contextlib
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+from . import leash
+from .parts import Order
+from .ssh import Ssh
+
+# ssh's own exit status, when it has no other to report.
+UNREACHABLE = 255
+
+
+def command(ssh: Ssh, order: Order) -> list[str]:
+    return ssh.shell(str(order.place), leash.SILENCE_S)
+
+
+class SshJob:
+    def __init__(self, ssh: Ssh, order: Order, log: Path) -> None:
+        with log.open("a") as output:
+            self._process = subprocess.Popen(
+                command(ssh, order),
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                # Ctrl-C must not cut the connection before the learner has saved.
+                start_new_session=True,
+            )
+        threading.Thread(target=self._feed, args=(order.script,), daemon=True).start()
+
+    def status(self) -> int | None:
+        return self._process.poll()
+
+    def stop(self) -> None:
+        if self._process.stdin:
+            self._process.stdin.close()
+
+    def _feed(self, script: str) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            while self._process.stdin:
+                self._process.stdin.write(script.encode())
+                script = "\n"
+                time.sleep(leash.BEAT_S)

@@ -1,0 +1,22 @@
+"""Follows log files as they grow."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+
+class Tail:
+    def __init__(self, path: Path, position: int = 0) -> None:
+        self._path, self._position = path, position
+
+    def lines(self) -> Iterator[str]:
+        """Those that are new and whole."""
+        if self._path.exists():
+            with self._path.open("rb") as file:
+                file.seek(self._position)
+                text, end, _ = file.read().rpartition(b"\n")
+            self._position += len(text + end)
+            yield from text.decode(errors="replace").splitlines()
+
+    def relay(self, name: str) -> None:
+        for line in self.lines():
+            print(f"[{name}] {line}", flush=True)

@@ -1,7 +1,8 @@
 # `make train` and `make test` install what they need: uv, Python 3.10 and the packages.
 UV := $(if $(shell uv --version 2>/dev/null),uv,$(CURDIR)/.uv/bin/uv)
-# Tests compare with MuJoCo's OpenGL renderer, make network namespaces and run a fake Sawyer on rospy.
-TEST_PACKAGES := libosmesa6 iproute2 python3-rospy python3-rosmaster python3-genpy python3-sensor-msgs
+# Tests compare with MuJoCo's OpenGL renderer, run ssh between network namespaces and run a fake Sawyer on rospy.
+TEST_PACKAGES := libosmesa6 iproute2 openssh-client libwrap0 python3-rospy python3-rosmaster python3-genpy python3-sensor-msgs
+ACCELERATOR := cpu
 
 .PHONY: train test lint install test-packages
 
@@ -19,7 +20,8 @@ lint: install
 # pip runs outside this folder, where .python-version would send pyenv to a Python that it may lack.
 install:
 	@"$(UV)" --version >/dev/null 2>&1 || (cd / && python3 -m pip install --quiet --target "$(CURDIR)/.uv" uv)
-	"$(UV)" sync --quiet
+	@case "$(ACCELERATOR)" in cpu|cuda) ;; *) echo "ACCELERATOR must be cpu or cuda."; exit 2;; esac
+	"$(UV)" sync --quiet $(if $(filter cuda,$(ACCELERATOR)),--extra cuda)
 
 test-packages:
 	@if ! command -v apt-get >/dev/null; then echo "The tests need these Debian packages, or their like: $(TEST_PACKAGES)"; \
@@ -27,3 +29,6 @@ test-packages:
 		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
 		$$sudo apt-get update -qq && $$sudo apt-get install -y -qq --no-install-recommends $(TEST_PACKAGES); \
 	fi
+	@# Installing sshd would start it, on a port open to all. The tests need only the program.
+	@[ -x /usr/sbin/sshd ] || [ -d .sshd ] || { got=$$(mktemp -d) && (cd "$$got" && apt-get download -qq openssh-server) \
+		&& dpkg -x "$$got"/*.deb .sshd && rm -r "$$got"; }

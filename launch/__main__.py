@@ -1,6 +1,6 @@
-"""`python -m sim2arm.launch` is the `sim2arm` command, for hosts where that is not on the path."""
+"""The `sim2arm` command, for hosts where that is not on the path."""
 
-from .cli import main
+from sim2arm.launch.cli import main  # pyright: ignore[reportMissingImports]
 
 if __name__ == "__main__":
     main()

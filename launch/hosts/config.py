@@ -92,7 +92,7 @@ class Cluster:
     run_dir: str = ""
     results: str = ""
     """With ssh, where on this host the logs and results go. By default, `run_dir`."""
-    command: tuple[str, ...] = (sys.executable, "-m", "sim2arm.launch")
+    command: tuple[str, ...] = (sys.executable, str(Path(__file__).parents[1] / "__main__.py"))
     setup: tuple[str, ...] = ()
     ssh_options: tuple[str, ...] = ()
     slurm: Slurm = dataclasses.field(default_factory=Slurm)

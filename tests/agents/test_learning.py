@@ -1,6 +1,7 @@
 import dataclasses
 
 import jax
+import msgspec
 import numpy as np
 import pytest
 
@@ -10,9 +11,11 @@ from sim2arm.agents.config import AgentConfig
 from sim2arm.agents.learner import Learner
 from sim2arm.agents.networks import FIRST_LAYER
 from sim2arm.agents.objectives import Objectives
+from sim2arm.agents.saving import Saved
 from sim2arm.agents.updates import Updater
 from sim2arm.core.errors import RunError
 from sim2arm.envs.config import EnvConfig
+from sim2arm.envs.physics import Physics
 from sim2arm.replay.memory import MemoryReplay, MemoryWeights
 from sim2arm.replay.tables import Table
 
@@ -89,17 +92,35 @@ def test_each_part_can_be_switched_off(networks, blocks, changes, terms, critic_
     assert {name.split("/")[0] for name in metrics} == set(config.roles)
 
 
-def test_mpo_alone_reaches_the_encoder_and_a_diverged_learner_publishes_nothing(networks, blocks):
+def test_a_learner_trains_the_encoder_by_mpo_resumes_exactly_and_leaks_no_nan(networks, blocks):
     config = dataclasses.replace(SMALL, cloning_weight=0, position_weight=0)
     weights, poisoned = MemoryWeights(), blocks | {"reward": blocks["reward"].copy()}
     source = batcher(config, poisoned)
     updater = Updater(Objectives(networks, config))
     learner = Learner(updater, source, weights, {}, updater.init(0))
+    learner.publish(0)
     before = weights.latest("vision").arrays[f"{FIRST_LAYER}/w"]
     for step in range(5):
         learner.step(step, 0.0)
     assert not np.array_equal(before, weights.latest("vision").arrays[f"{FIRST_LAYER}/w"])
     assert learner.metrics["vision/mpo_gradient_norm"] > 0
+
+    # A new learner takes the same next step, though its own seeds differ.
+    saved, twin_source = learner.save(), Batcher(EnvConfig(), config, source._replay, seed=9)
+    twin = Learner(updater, twin_source, weights, {}, updater.init(9))
+    twin.restore(Saved(saved.arrays, msgspec.json.decode(msgspec.json.encode(saved.values))))
+    for each in (learner, twin):
+        source._replay._generator = np.random.default_rng(1)
+        each.step(5, 0.0)
+    np.testing.assert_equal(twin.save(), learner.save())
+
+    broken = {
+        name: array * np.float32("nan") for name, array in saved.arrays.items() if "target" in name
+    }
+    twin.restore(saved | Saved(broken, {}))
+    for leak in (twin.save, lambda: twin.publish(6)):
+        with pytest.raises(RunError, match="diverged"):
+            leak()
 
     poisoned["reward"][:] = np.nan
     source.next_round = batcher(config, poisoned).next_round
@@ -107,3 +128,20 @@ def test_mpo_alone_reaches_the_encoder_and_a_diverged_learner_publishes_nothing(
         for step in range(5):
             learner.step(step, 0.0)
     assert all(np.isfinite(array).all() for array in weights.latest("state").arrays.values())
+
+
+@pytest.mark.parametrize("speed", [np.nan, 1e5])
+def test_a_simulation_that_blows_up_is_kept_out_of_replay(monkeypatch, tmp_path, speed):
+    def step(physics, action):
+        if physics.batch.bind("time")[1] == pytest.approx(50 / 20):
+            physics.batch.bind("qvel")[1, -6] = speed
+        return sound_step(physics, action)
+
+    monkeypatch.chdir(tmp_path)  # MuJoCo writes its warning to a file.
+    env, sound_step = EnvConfig(episode_steps=120), Physics.step
+    sound = list(demonstrate(env, 3, 4, seed=0))
+    monkeypatch.setattr(Physics, "step", step)
+    first, *later = demonstrate(env, 3, 4, seed=0)
+    np.testing.assert_equal(first, sound[0])
+    for found, expected in zip(later, sound[1:], strict=True):
+        np.testing.assert_equal(found, {key: array[[0, 2]] for key, array in expected.items()})

@@ -107,3 +107,12 @@ def test_a_shape_that_cannot_be_drawn_is_refused():
     xml = '<mujoco><worldbody><geom name="egg" type="ellipsoid" size="1 2 3"/></worldbody></mujoco>'
     with pytest.raises(UserError, match="egg"):
         Renderer(mujoco.MjModel.from_xml_string(xml), 64)
+
+
+def test_threads_draw_what_one_does():
+    config = EnvConfig()
+    simulation = Simulation(config, 200)
+    simulation.reset(Draws.for_episodes(Stream.EVALUATION, 0, range(200)))
+    scenes, frames = (simulation.physics.layout, simulation.look), np.arange(200)[:, None]
+    one, three = (Renderer(simulation.physics.model, 16, n).render(*scenes, frames) for n in (1, 3))
+    np.testing.assert_array_equal(one, three)

@@ -32,7 +32,9 @@ class Lab(contextlib.AbstractContextManager):
         self.addresses = {host: f"10.213.0.{n}" for n, host in enumerate(hosts, 1)}
         self._holders, self._networks, self._daemons = {}, {}, []
         self._write_files()
-        mounts = [self._bind(folder / name, f"/etc/{name}") for name in ("passwd", "group", "hosts")]
+        mounts = [
+            self._bind(folder / name, f"/etc/{name}") for name in ("passwd", "group", "hosts")
+        ]
         bridge = ["ip link add bridge type bridge", "ip link set bridge up"]
         self._hold("switch", ["unshare", "--map-root-user"], *mounts, *bridge)
         for host, address in self.addresses.items():
@@ -92,7 +94,7 @@ class Lab(contextlib.AbstractContextManager):
         return {int(line.split()[3].rpartition(":")[2]) for line in listing.splitlines()}
 
     def open_ports(self, host, stranger):
-        """Those of the host's listening ports that accept a connection from another of the lab's."""
+        """Those of its listening ports that accept a connection from another lab host."""
 
         def accepts(port):
             knock = self.on(stranger, "timeout", 5, "bash", "-c", f": </dev/tcp/{host}/{port}")
@@ -148,4 +150,10 @@ class Lab(contextlib.AbstractContextManager):
         for part in (root / "usr/lib/openssh").glob("sshd-*"):
             options.append(f"Sshd{part.name.removeprefix('sshd-').title()}Path={part}")
         key = self.home / ".ssh" / "id_ed25519"
-        return [root / "usr/sbin/sshd", "-De", "-f/dev/null", f"-h{key}", *(f"-o{o}" for o in options)]
+        return [
+            root / "usr/sbin/sshd",
+            "-De",
+            "-f/dev/null",
+            f"-h{key}",
+            *(f"-o{o}" for o in options),
+        ]

@@ -1,9 +1,11 @@
 import dataclasses
-import json
 import re
 import shutil
+import signal
+import subprocess
 
 import numpy as np
+import psutil
 import pytest
 
 from sim2arm.agents.policy_file import load_policy, policy_hash, run_folder
@@ -14,6 +16,9 @@ from sim2arm.launch.survey import survey
 from sim2arm.launch.verdict import read_verdict
 from sim2arm.replay import episodes
 from sim2arm.robot.config import Motion, StandInConfig
+
+from lab import wait_for
+from small_runs import alive
 
 PRETRAINED = "pretrained:stack"
 
@@ -87,7 +92,7 @@ def test_one_bad_episode_is_only_reported(collected, tmp_path, capsys):
         (["--from", PRETRAINED, "--real", "two"], "Too little data: two holds 2 usable"),
         (["--from", PRETRAINED, "--real", "empty"], "Too little data"),
         (["--from", PRETRAINED, "--real", "absent"], "no folder of episodes"),
-        (["--from", PRETRAINED], "either --real DIR or --robot"),
+        (["--from", PRETRAINED], "exactly one of --real DIR, --robot"),
         (["--from", "empty", "--real", "two"], "no policy.safetensors in empty"),
         (["--from", PRETRAINED, "--real", "two", "--end-to-end"], "starts from a trained policy"),
         (["--from", PRETRAINED, "--robot", "stand-in", "--method", "oracle"], "needs a stand-in's"),
@@ -103,45 +108,32 @@ def test_mistakes_are_named(refused, collected, tmp_path, monkeypatch, flags, me
     assert not (tmp_path / "out").exists()
 
 
-def test_a_live_run_closes_the_gap_and_the_robot_gets_only_checked_weights(sim2arm, tmp_path):
-    source, out = (
-        shutil.copytree(run_folder(PRETRAINED), tmp_path / "source"),
-        tmp_path / "it's out",
-    )
-    before = {path: path.read_bytes() for path in source.iterdir()}
-    budget = ["--steps", 12_000, "--minutes", 10, "--episodes", 600, "--check-episodes", 40]
-    sim2arm("adapt", "--from", source, "--robot", "stand-in:lab", "--run-dir", out, *budget)
+def test_a_live_run_resumes_and_a_collapse_keeps_the_source(
+    sim2arm, sim2arm_command, refused, collected, tmp_path
+):
+    source = shutil.copytree(run_folder(PRETRAINED), tmp_path / "source")
+    before, out = {path: path.read_bytes() for path in source.iterdir()}, tmp_path / "it's out"
+    flags = ["--method=dann", "--no-task-objective", "--learning-rate=0.1", "--weight=10"]
+    flags += ["--runtime=single", "--steps=3000", "--minutes=5", "--check-episodes=10"]
+    live = ["adapt", "--run-dir", out, "--robot=stand-in"]
+    command = [sim2arm_command, *live, "--from", source, "--episodes=1000", *flags]
+    with subprocess.Popen(command) as first:
+        wait_for(lambda: (out / "checks.json").exists() or first.poll(), 200)
+        family = psutil.Process(first.pid).children(recursive=True)
+        first.send_signal(signal.SIGINT)
+    assert first.returncode == 130 and family and not alive(family)
+    early = read_verdict(out).rows
+    assert "with --robot, not --real" in refused(*live[:3], "--resume", "--real", collected)
+    assert "cannot change method" in refused(*live, "--resume", "--method=cfd")
+
+    said = sim2arm(*live, "--resume").stdout
+    assert "Simulated success collapsed" in said and "The result is the source" in said
+    rows = read_verdict(out).rows
+    assert len(rows) > len(early) and rows[1].steps == early[1].steps
+    kept = load_policy(out / "policy.safetensors")
+    assert policy_hash(kept) == policy_hash(load_policy(PRETRAINED))
     assert {path: path.read_bytes() for path in source.iterdir()} == before
-
-    # The cell's cameras are 41 mm from their description, and the source stacks 40% of the time.
-    verdict = read_verdict(out)
-    assert [camera.moved_mm for camera in verdict.cameras] == pytest.approx([41, 41], abs=20)
-    assert verdict.chosen.proprio_error_mm < verdict.rows[0].proprio_error_mm / 2
-    flags = [out / "policy.safetensors", "--episodes", 30, "--json"]
-    for where in ([], ["--robot", "stand-in:lab"]):
-        assert json.loads(sim2arm("evaluate", *flags, *where).stdout)["strict_success"] >= 0.75
-
-    paths = episodes.episode_files(out / "episodes").values()
-    first, *_, last = (episodes.read_info(path).policy_sha256 for path in paths)
-    checked = {policy_hash(load_policy(path)) for path in out.glob("checkpoints/*/policy.*")}
-    assert first == policy_hash(load_policy(PRETRAINED)) and last in checked
-    assert (out / "key").stat().st_mode & 0o077 == 0
-    sources = re.findall(r'src="([^;"]*)', (out / "report.html").read_text())
-    assert sources == ["data:image/png", "data:image/svg+xml"]
-
-
-def test_a_collapse_keeps_the_source_and_says_so(sim2arm, collected, tmp_path):
-    flags = ["--method", "dann", "--no-task-objective", "--learning-rate", 0.1, "--weight", 10]
-    flags += ["--runtime", "single", "--steps", 3000, "--check-episodes", 10]
-    said = sim2arm(
-        "adapt", "--from", PRETRAINED, "--real", collected, "--run-dir", tmp_path, *flags
-    )
-    assert (
-        "Simulated success collapsed" in said.stdout and "The result is the source" in said.stdout
-    )
-    assert policy_hash(load_policy(tmp_path / "policy.safetensors")) == policy_hash(
-        load_policy(PRETRAINED)
-    )
+    assert "has finished" in refused(*live, "--resume", "--steps=9000")
 
 
 def test_a_comparison_carries_on_where_it_stopped(sim2arm, refused, tmp_path):

@@ -1,5 +1,6 @@
 import contextlib
 import dataclasses
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import psutil
 import pytest
 
 from sim2arm.agents.policy_file import load_policy, policy_hash, save_policy
+from sim2arm.core.errors import RunError
 from sim2arm.launch.runtimes.launcher import environment
 from sim2arm.replay import episodes, real, reverb_tables
 from sim2arm.replay.memory import MemoryReplay, MemoryWeights
@@ -113,6 +115,22 @@ def test_only_signed_and_newer_weights_reach_the_robot(tmp_path):
         weights.count += 1
         assert note in uplink.step() and uplink.step() is None
         assert inbox.read_bytes() == b"second"
+
+
+@pytest.mark.parametrize(
+    ("task", "key", "message"),
+    [
+        ("lift", KEY, "learning lift, and the episodes are of stack"),
+        ("stack", KEY * 2, "another key"),
+    ],
+)
+def test_nothing_is_sent_to_a_run_with_another_task_or_key(root, tmp_path, task, key, message):
+    shutil.copy(root / "tests" / "stored" / "format1" / "episode-000000.safetensors", tmp_path)
+    weights = MemoryWeights()
+    weights.published = lambda _: 1
+    weights.publish(real.SERVER_ID, real.new_server_id(task, key))
+    with pytest.raises(RunError, match=message):
+        Uplink(tmp_path, MemoryReplay([], 0), weights, None, KEY).step()
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,7 @@ for command in [
     f"ip link add here type veth peer name there netns {stranger.pid}",
     "ip address add 10.213.0.1/24 dev here",
     "ip link set here up",
+    "ip link add spare up type bridge",
     f"{inside} ip address add 10.213.0.2/24 dev there",
     f"{inside} ip link set there up",
 ]:
@@ -55,6 +56,10 @@ ask(ours.port)
 records = reverb_tables.ReverbRecords(f"127.0.0.1:{ours.port}")
 records.put("local")
 print(records.get(), flush=True)
+trusted, elsewhere = (reverb_tables.serve([], [], None, name) for name in ("here", "spare"))
+ask(trusted.port)
+ask(elsewhere.port)
+reverb_tables.ReverbRecords(f"{loopback.interface_address('here')}:{trusted.port}").put("own")
 os._exit(0)
 """
 
@@ -63,4 +68,5 @@ def test_strangers_are_refused_or_dropped_and_local_clients_served():
     command = ["unshare", "--map-root-user", "--net", sys.executable, "-c", HOST]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120, env=environment())
     expected = ["connected", "dropped", "ConnectionRefusedError", "local"]
-    assert result.stdout.split() == expected, result.stderr
+    expected += ["connected", "ConnectionRefusedError"]
+    assert (result.stdout.split(), result.returncode) == (expected, 0), result.stderr

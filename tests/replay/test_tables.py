@@ -24,6 +24,7 @@ TABLES = [
     Table("small", blocks(0), capacity=4),
     Table("other", blocks(0), capacity=100),
     Table("paced", blocks(0), capacity=100, min_size=2, samples_per_insert=4, slack=10),
+    Table("kept", blocks(0), capacity=5, min_size=2, samples_per_insert=1, slack=99, saved=True),
 ]
 
 
@@ -32,7 +33,7 @@ def address():
     """A server in its own process. Killing it frees no blocked client, so those are daemons."""
     script = (
         "import runpy, sys; module = runpy.run_path(sys.argv[1]);"
-        "server = module['reverb_tables'].serve(module['TABLES'], ['state', 'vision']);"
+        "server = module['reverb_tables'].serve(module['TABLES'], ['state', 'vision'], scope='a');"
         "print(server.port, flush=True); sys.stdin.read()"
     )
     command = [sys.executable, "-c", script, Path(__file__)]
@@ -48,7 +49,7 @@ def stores(request):
     if request.param == "memory":
         return MemoryReplay(TABLES, seed=0), MemoryWeights()
     address = request.getfixturevalue("address")
-    return reverb_tables.ReverbReplay(address), reverb_tables.ReverbWeights(address)
+    return reverb_tables.ReverbReplay(address, "a"), reverb_tables.ReverbWeights(address)
 
 
 def test_tables_sample_evenly_forget_the_oldest_and_keep_apart(stores):
@@ -74,6 +75,30 @@ def test_tables_sample_evenly_forget_the_oldest_and_keep_apart(stores):
     weights.publish("vision", Snapshot(7, {"w": np.ones(1)}))
     assert [weights.latest(name).version for name in ("state", "vision", "state")] == [2, 7, 2]
     np.testing.assert_array_equal(weights.latest("state").arrays["w"], 2 * transposed)
+
+
+def test_each_block_that_is_still_held_is_handed_over_for_saving_once(stores):
+    def unsaved():
+        return [value for piece in replay.unsaved("kept") for value in piece["value"][:, 0]]
+
+    replay, _ = stores
+    replay.restore("kept", blocks(0, 1))
+    assert unsaved() == [] and set(replay.sample("kept", 40)["value"][:, 0]) == {0, 1}
+    replay.add("kept", blocks(2, 3))
+    assert (unsaved(), unsaved()) == ([2, 3], [])
+    replay.add("kept", blocks(*range(4, 11)))
+    assert unsaved() == [6, 7, 8, 9, 10] and replay.inserted("kept") == 11
+
+
+def test_an_actor_of_another_run_adds_nothing_and_starvation_shows(address):
+    ours, theirs = (reverb_tables.ReverbReplay(address, scope) for scope in "ab")
+    with pytest.raises(ValueError, match="'kept' since the table could not be found"):
+        theirs.add("kept", blocks(1))
+    assert theirs.flow(10) is None and ours.flow(10) == (["kept"], False)
+    ours.add("kept", blocks(1, 2))
+    assert ours.flow(10).starved == []
+    ours.sample("kept", 99)
+    assert ours.flow(10).starved == ["kept"]
 
 
 def test_the_memory_table_asks_for_data_at_its_ratio():

@@ -30,6 +30,13 @@ def test_a_late_column_loses_no_earlier_row(tmp_path):
     assert read_metrics(tmp_path / "metrics.csv") == rows
 
 
+def test_a_resumed_log_drops_lost_work_and_a_torn_line(tmp_path):
+    path = tmp_path / "metrics.csv"
+    path.write_bytes(b"seconds,steps,a\r\n1,10,0.5\r\n2,20,\r\n3,30,1\r\n4,4")
+    MetricsLog(path, tmp_path / "tensorboard", from_steps=25).write({"seconds": 5, "steps": 26})
+    assert [list(row.values()) for row in read_metrics(path)] == [[1, 10, 0.5], [2, 20], [5, 26]]
+
+
 @pytest.mark.parametrize("name", ["a.mp4", "b.MOV", "c.mkv", "d.gif", "pipe:1 'x'.mp4"])
 def test_a_video_keeps_its_frames_and_colours(tmp_path, name):
     frames = [np.full((32, 48, 3), (200, 20 * step, 30), np.uint8) for step in range(7)]

@@ -1,0 +1,111 @@
+"""What each part of a default stack run costs, through a real Reverb server. It takes a minute."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import jax
+import numpy as np
+import psutil
+
+from sim2arm.agents import load_policy
+from sim2arm.agents.actor import demonstrate
+from sim2arm.agents.batches import TRANSITIONS_PER_BLOCK, Batcher, blocks_per_round
+from sim2arm.agents.networks import Networks, flatten
+from sim2arm.agents.objectives import Objectives
+from sim2arm.agents.policy_file import FILE_NAMES, run_folder
+from sim2arm.agents.updates import Updater
+from sim2arm.core.settings import to_toml
+from sim2arm.envs.observations import build_spec
+from sim2arm.envs.renderer import Renderer
+from sim2arm.launch.stage1 import Stage1
+from sim2arm.launch.train_config import TrainConfig
+from sim2arm.replay import reverb_tables
+from sim2arm.replay.blocks import BLOCK_STARTS, joined
+from sim2arm.replay.memory import MemoryReplay
+from sim2arm.replay.tables import Snapshot, Table
+
+CONFIG = TrainConfig().resolved()
+AGENT, ALL_CORES = CONFIG.agent, os.sched_getaffinity(0)
+DRAW = blocks_per_round(AGENT)["shared"]
+STEPS_PER_ROUND = DRAW * TRANSITIONS_PER_BLOCK / AGENT.replay_ratio
+
+
+def unlimited(job: Stage1) -> list[Table]:
+    return [Table(t.name, t.example, t.capacity, saved=t.saved) for t in job.tables()]
+
+
+def cost(work: Callable[[], float], server: psutil.Process | None = None) -> dict[str, float]:
+    """For each of the units that `work` says it did, over 4 s: microseconds, and bytes sent."""
+
+    def meters() -> np.ndarray:
+        served = sum(server.cpu_times()[:2]) if server else 0
+        sent = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+        return np.array([1e6 * time.monotonic(), 1e6 * time.process_time(), 1e6 * served, sent])
+
+    work()
+    before, units = meters(), 0.0
+    while time.monotonic() < before[0] / 1e6 + 4:
+        units += work()
+    names = ("wall_us", "cpu_us", "server_cpu_us", "bytes")[: 4 if server else 2]
+    return dict(zip(names, ((meters() - before) / units).round(2).tolist(), strict=False))
+
+
+def through_reverb(job: Stage1, server: psutil.Popen) -> dict[str, object]:
+    """For each simulated step."""
+    address = f"127.0.0.1:{int(server.stdout.readline())}"
+    replay, weights = reverb_tables.ReverbReplay(address), reverb_tables.ReverbWeights(address)
+    rows: dict[str, object] = {}
+    for role in AGENT.roles:
+        policy = load_policy(run_folder("pretrained:stack") / FILE_NAMES[role])
+        weights.publish(role, Snapshot(0, flatten(policy.params)))
+        rows[f"{role}_actor"] = cost(job.actor(role, 0, replay, weights).step, server)
+    blocks = replay.sample("shared", 48)
+    rows["stored_bytes"] = sum(array[0].nbytes for array in blocks.values()) / BLOCK_STARTS
+    rows["insert"] = cost(lambda: replay.add("shared", blocks) or 48 * BLOCK_STARTS, server)
+    rows["sample"] = cost(lambda: replay.sample("shared", DRAW) and STEPS_PER_ROUND, server)
+
+    def journal() -> float:
+        for _ in range(20):
+            replay.add("shared", blocks)
+        return BLOCK_STARTS * sum(len(piece["valid"]) for piece in replay.unsaved("shared"))
+
+    return rows | {"insert_and_hand_over_for_saving": cost(journal, server)}
+
+
+def learner(job: Stage1) -> dict[str, object]:
+    """For each simulated step that it consumes at the default ratio."""
+    replay, rows = MemoryReplay(unlimited(job), 0), {}
+    for table in blocks_per_round(AGENT):
+        replay.add(table, joined(list(demonstrate(CONFIG, 16, AGENT.mpo.return_steps, 0))))
+    batcher = Batcher(CONFIG, AGENT, replay, 0)
+    updater = Updater(Objectives(Networks(build_spec(CONFIG), AGENT.network), AGENT))
+    state, batches = updater.init(0), batcher.next_round()
+    rows["update"] = cost(
+        lambda: jax.block_until_ready(updater.update(state, batches, 0.0)) and STEPS_PER_ROUND
+    )
+    for threads in sorted({1, len(ALL_CORES)}):
+        batcher.painter.renderer = Renderer(batcher.painter.model, CONFIG.cell.image_px, threads)
+        rows[f"batches_on_{threads}"] = cost(lambda: batcher.next_round() and STEPS_PER_ROUND)
+    return rows
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        job = Stage1(Path(sys.argv[1]), 0)
+        print((served := reverb_tables.serve(unlimited(job), AGENT.roles)).port, flush=True)
+        sys.stdin.read()
+        os._exit(0)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config.toml").write_text(to_toml(CONFIG))
+        job, pipe = Stage1(Path(folder), 0), subprocess.PIPE
+        with psutil.Popen([sys.executable, __file__, folder], stdin=pipe, stdout=pipe) as server:
+            results = learner(job) | through_reverb(job, server)
+    print(text := json.dumps(results, indent=1), flush=True)
+    (Path(__file__).with_name("results") / "scaling.json").write_text(text + "\n")
+    os._exit(0)  # Reverb's samplers would wait for the server that has gone.

@@ -9,8 +9,14 @@ ACCELERATOR := cpu
 train: install
 	.venv/bin/python launch/local_sim.py $(FLAGS)
 
+# The robot's tests keep real time, so they get the machine to themselves.
 test: install test-packages
+ifdef FLAGS
 	.venv/bin/pytest $(FLAGS)
+else
+	.venv/bin/pytest tests/robot
+	.venv/bin/pytest --ignore tests/robot --numprocesses 2 --dist worksteal --durations 15
+endif
 
 lint: install
 	.venv/bin/ruff check

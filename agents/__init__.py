@@ -4,11 +4,19 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .policy import NeuralPolicy
+    from .loading import AnyPolicy
+    from .one_shot.model import Model
 
 
-def load_policy(source: str | os.PathLike[str]) -> "NeuralPolicy":
+def load_policy(source: str | os.PathLike[str]) -> "AnyPolicy":
     """Loads a policy file, or `pretrained:stack`."""
-    from . import policy_file  # JAX would slow every `--help`.
+    from . import loading  # JAX would slow every `--help`.
 
-    return policy_file.load_policy(source)
+    return loading.load_any(source)
+
+
+def load_model(source: str | os.PathLike[str] = "pretrained:one-shot") -> "Model":
+    """Loads a one-shot model, whose `imitate` makes a policy of a video's frames."""
+    from .one_shot import model_file
+
+    return model_file.load_model(source)

@@ -76,12 +76,11 @@ class Networks:
 
     def _vision_policy(self, observation: Inputs) -> PolicyOutput:
         width, batch = self.config.vision_width, len(observation["proprio"])
-        low, high = np.array([self.spec.proprio_low, self.spec.proprio_high], np.float32)
-        from_centre = observation["proprio"] - (low + high) / 2
-        body = from_centre * 4 / (high - low)
-        pose = observation["camera_pose"] - np.array(self.spec.camera_poses, np.float32)
-        latent = self._encode(observation["pixels"])
-        features = jnp.concatenate([latent, body, pose.reshape(batch, -1) / _POSE_SPREAD], axis=-1)
+        from_centre, (body, pose) = (
+            _from_centre(self.spec, observation),
+            body_inputs(self.spec, observation),
+        )
+        features = jnp.concatenate([self._encode(observation["pixels"]), body, pose], axis=-1)
         x = jax.nn.silu(_normalize(hk.Linear(width, name="fuse")(features), "fuse_norm"))
         x = jax.nn.silu(linear(width, "scene")(x))
         positions = hk.Linear(3 * self.spec.object_count, w_init=jnp.zeros, name="positions")(x)
@@ -119,6 +118,20 @@ class Networks:
         x += hk.Linear(width, with_bias=False, name="action")(0.5 * jnp.clip(action, -1, 1))
         x = _trunk(x.reshape(-1, width), width)
         return hk.Linear(1, w_init=jnp.zeros, name="value")(x).reshape(action.shape[:-1])
+
+
+def body_inputs(spec: Spec, observation: Inputs) -> tuple[Array, Array]:
+    """Proprioception from -2 to 2, and each camera's departure from its nominal pose."""
+    low, high = np.array([spec.proprio_low, spec.proprio_high], np.float32)
+    pose = observation["camera_pose"] - np.array(spec.camera_poses, np.float32)
+    return _from_centre(spec, observation) * 4 / (high - low), pose.reshape(
+        len(pose), -1
+    ) / _POSE_SPREAD
+
+
+def _from_centre(spec: Spec, observation: Inputs) -> Array:
+    low, high = np.array([spec.proprio_low, spec.proprio_high], np.float32)
+    return observation["proprio"] - (low + high) / 2
 
 
 def _trunk(x: Array, width: int) -> Array:

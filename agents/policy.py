@@ -70,32 +70,35 @@ class NeuralPolicy:
         return jax.tree.map(lambda x: np.asarray(x).reshape(*batch, *x.shape[1:]), output)
 
     def _run(self, observation: Observation) -> tuple[PolicyOutput, tuple[int, ...]]:
-        (inputs, batch), colour = self._checked(observation), None
+        (inputs, batch), colour = checked_inputs(self.description, self.keys, observation), None
         if self.correction:
             inputs["pixels"] = warped(self.correction.warp, inputs["pixels"])
             colour = self.correction.colour
         return _output(self.networks, self.description.kind, self.params, colour, inputs), batch
 
-    def _checked(self, observation: Observation) -> tuple[dict[str, np.ndarray], tuple[int, ...]]:
-        """The inputs with one batch axis, and the leading shape that they came with."""
-        spec, inputs, batch = self.description.spec, {}, None
-        for key in self.keys:
-            if key not in observation:
-                raise UserError(
-                    f"This {self.description.kind} policy reads {key!r}, but the observation has"
-                    f" only {', '.join(observation)}."
-                )
-            value, shape = np.asarray(observation[key]), spec.shapes[key]
-            batch = value.shape[: -len(shape)] if batch is None else batch
-            if value.shape != batch + shape:
-                raise UserError(
-                    f"This policy was trained on {key!r} of shape {shape}, for the task"
-                    f" {self.description.task!r}, but was given {value.shape}."
-                )
-            if key == "pixels" and value.dtype != np.uint8:
-                raise UserError(f"'pixels' must be uint8, from 0 to 255; got {value.dtype}.")
-            inputs[key] = value.reshape(-1, *shape).astype(spec.dtypes[key], copy=False)
-        return inputs, batch or ()
+
+def checked_inputs(
+    description: Any, keys: tuple[str, ...], observation: Observation
+) -> tuple[dict[str, np.ndarray], tuple[int, ...]]:
+    """The inputs with one batch axis, and the leading shape that they came with."""
+    spec, inputs, batch = description.spec, {}, None
+    for key in keys:
+        if key not in observation:
+            raise UserError(
+                f"This {description.kind} policy reads {key!r}, but the observation has"
+                f" only {', '.join(observation)}."
+            )
+        value, shape = np.asarray(observation[key]), spec.shapes[key]
+        batch = value.shape[: -len(shape)] if batch is None else batch
+        if value.shape != batch + shape:
+            raise UserError(
+                f"This policy was trained on {key!r} of shape {shape}, for the task"
+                f" {description.task!r}, but was given {value.shape}."
+            )
+        if key == "pixels" and value.dtype != np.uint8:
+            raise UserError(f"'pixels' must be uint8, from 0 to 255; got {value.dtype}.")
+        inputs[key] = value.reshape(-1, *shape).astype(spec.dtypes[key], copy=False)
+    return inputs, batch or ()
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

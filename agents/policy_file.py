@@ -1,9 +1,11 @@
 """The policy file: weights and a description, in the format of `core.tensor_file`."""
 
+import dataclasses
 import os
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,12 +16,23 @@ from ..core.tensor_file import TensorFormat
 from .correction import COLOUR_SHAPE, Correction
 from .networks import Networks, flatten, unflatten
 from .policy import Description, NeuralPolicy
+from .saving import leaves
 
 FILE_NAMES = {"vision": "policy.safetensors", "state": "teacher.safetensors"}
+ONE_SHOT_KINDS = ("one-shot", "imitation")
 
 _FORMAT = TensorFormat("policy", 2, Description)
 _PRETRAINED = "pretrained:"
 _CORRECTION = {"correction/warp": (3, 3), "correction/colour": COLOUR_SHAPE}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Kind:
+    kind: str
+
+
+def kind_of(path: Path) -> str:
+    return TensorFormat("policy", 3, _Kind).read(path, with_tensors=False)[0].kind
 
 
 def save_policy(policy: NeuralPolicy, path: Path) -> None:
@@ -36,13 +49,15 @@ def policy_hash(policy: NeuralPolicy) -> str:
 
 def load_policy(source: str | os.PathLike[str]) -> NeuralPolicy:
     """Loads a file or `pretrained:stack`. Anything missing, extra or altered is an error."""
-    path = _locate(os.fspath(source))
+    path = locate(os.fspath(source))
+    if kind_of(path) in ONE_SHOT_KINDS:
+        raise UserError(f"{source} is from `sim2arm one-shot`, and this needs one from `train`.")
     description, tensors = _FORMAT.read(path)
     parts = {
         part: unflatten({k.partition("/")[2]: v for k, v in tensors.items() if k.startswith(part)})
         for part in ("policy/", "critic/")
     }
-    _check_shapes(path, description, tensors)
+    check_shapes(path, _expected(description, tensors), tensors)
     correction = [tensors[name] for name in _CORRECTION if name in tensors]
     return NeuralPolicy(
         description,
@@ -63,7 +78,7 @@ def run_folder(source: str) -> Path:
     return shipped / source.removeprefix(_PRETRAINED)
 
 
-def _locate(source: str) -> Path:
+def locate(source: str) -> Path:
     if source.startswith(_PRETRAINED):
         return run_folder(source) / FILE_NAMES["vision"]
     path = Path(source)
@@ -81,25 +96,23 @@ def _tensors(policy: NeuralPolicy) -> dict[str, np.ndarray]:
     return tensors | dict(zip(_CORRECTION, arrays, strict=False))
 
 
-def _check_shapes(path: Path, description: Description, tensors: Mapping[str, np.ndarray]) -> None:
-    networks, key = Networks(description.spec, description.network), jax.random.key(0)
-    parts = {"policy": jax.eval_shape(lambda: networks.init_policy(description.kind, key))}
-    if any(name.startswith("critic/") for name in tensors):
-        state = networks.blank_observation()["state"]
-        parts["critic"] = jax.eval_shape(lambda: networks.init_critic(key, state))
-    expected = {
-        f"{part}/{module}/{name}": (array.shape, array.dtype)
-        for part, params in parts.items()
-        for module, arrays in params.items()
-        for name, array in arrays.items()
-    }
-    if _CORRECTION.keys() & tensors.keys():
-        cameras = len(description.spec.camera_poses)
-        expected |= {k: ((cameras, *shape), np.dtype("f4")) for k, shape in _CORRECTION.items()}
-    found = {name: (array.shape, array.dtype) for name, array in tensors.items()}
+def check_shapes(path: Path, shaped: Mapping[str, Any], tensors: Mapping[str, np.ndarray]) -> None:
+    expected, found = ({k: (v.shape, v.dtype) for k, v in x.items()} for x in (shaped, tensors))
     for name in sorted(expected | found):
         if expected.get(name) != found.get(name):
             raise UserError(
                 f"{path} does not hold the network that it describes: {name} should be"
                 f" {expected.get(name, 'absent')} and is {found.get(name, 'absent')}."
             )
+
+
+def _expected(description: Description, tensors: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    networks, key = Networks(description.spec, description.network), jax.random.key(0)
+    expected = leaves("policy", jax.eval_shape(lambda: networks.init_policy(description.kind, key)))
+    if any(name.startswith("critic/") for name in tensors):
+        state = networks.blank_observation()["state"]
+        expected |= leaves("critic", jax.eval_shape(lambda: networks.init_critic(key, state)))
+    if _CORRECTION.keys() & tensors.keys():
+        cameras = len(description.spec.camera_poses)
+        expected |= {k: np.empty((cameras, *shape), "f4") for k, shape in _CORRECTION.items()}
+    return expected

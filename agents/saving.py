@@ -21,11 +21,15 @@ class Saved(NamedTuple):
         return Saved(self.arrays | other.arrays, self.values | other.values)
 
 
+def leaves(prefix: str, tree: Any) -> dict[str, Any]:
+    """Each named by its path."""
+    return {_name(prefix, path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
 def to_arrays(prefix: str, tree: Any) -> dict[str, np.ndarray]:
-    """Each leaf, named by its path."""
     return {
-        _name(prefix, path): np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
-        for path, leaf in jax.tree.leaves_with_path(tree)
+        name: np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+        for name, leaf in leaves(prefix, tree).items()
     }
 
 

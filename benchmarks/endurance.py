@@ -1,4 +1,4 @@
-"""A long run, or one with many actors. Usage: endurance.py long|crowd (46 or 5 minutes)."""
+"""A long run, or one with many actors. Usage: endurance.py long|crowd (46 or 6 minutes)."""
 
 import collections
 import contextlib

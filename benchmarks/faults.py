@@ -1,4 +1,4 @@
-"""One lift run that meets each fault in turn, and is resumed after each. About 8 minutes."""
+"""One lift run that meets each fault in turn, and is resumed after each. About 12 minutes."""
 
 import json
 import signal

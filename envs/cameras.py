@@ -12,7 +12,12 @@ from .cell import Camera
 def nominal_poses(cameras: Sequence[Camera]) -> np.ndarray:
     """[C, 7]: position, then a w, x, y, z quaternion."""
     position = np.array([camera.position_m for camera in cameras], float)
-    forward = np.array([camera.target_m for camera in cameras]) - position
+    return aimed(position, np.array([camera.target_m for camera in cameras]))
+
+
+def aimed(position: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The poses [N, 7] of upright cameras, from points [N, 3]."""
+    forward = target - position
     right = np.cross(forward, (0, 0, 1))
     axes = np.stack([right, np.cross(forward, right), forward], axis=-1)
     rotation = Rotation.from_matrix(axes / np.linalg.norm(axes, axis=1, keepdims=True))

@@ -4,9 +4,9 @@ import dataclasses
 from typing import Any, Literal
 
 from ..core.errors import UserError, unknown_name
-from ..core.settings import check_range, choose
+from ..core.settings import check_range
 from .cell import Cell
-from .tasks import TASKS
+from .tasks import Task, find_task
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,9 +99,9 @@ class EnvConfig:
     randomization: Randomization = dataclasses.field(default_factory=Randomization)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "task", choose("task", self.task, TASKS))
-        if self.reward not in TASKS[self.task].rewards:
-            raise unknown_name("reward", self.reward, TASKS[self.task].rewards)
+        object.__setattr__(self, "task", self.task.lower())
+        if self.reward not in self.definition.rewards:
+            raise unknown_name("reward", self.reward, self.definition.rewards)
         check_range(self, 1, 10_000, "episode_steps")
         check_range(self, 0.0005, 0.01, "physics_step_s")
         if self.cell.floor_z_m + self.starts.tool_clearance_m > self.cell.workspace_high_m[2]:
@@ -109,3 +109,7 @@ class EnvConfig:
                 f"tool_clearance_m is {self.starts.tool_clearance_m}, which would start the tool"
                 f" above workspace_high_m {self.cell.workspace_high_m}."
             )
+
+    @property
+    def definition(self) -> Task:
+        return find_task(self.task)

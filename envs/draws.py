@@ -15,13 +15,16 @@ class Stream(enum.IntEnum):
     MONITORING = 3
     INTERACTIVE = 4
     COLLECTION = 5
+    CASTING = 6
+    FILMING = 7
+    SETTING = 8
 
 
 class Draws:
     """Uniform draws with a leading batch axis, which the generators share out equally."""
 
     def __init__(self, generators: Sequence[np.random.Generator], rows_each: int = 1) -> None:
-        self._generators, self._rows_each = generators, rows_each
+        self.generators, self._rows_each = generators, rows_each
         self.count = len(generators) * rows_each
 
     @classmethod
@@ -30,7 +33,7 @@ class Draws:
         return cls([np.random.default_rng([stream, episode, seed]) for episode in episodes])
 
     def uniform(self, low: float | np.ndarray, high: float | np.ndarray, *shape: int) -> np.ndarray:
-        unit = np.concatenate([g.random((self._rows_each, *shape)) for g in self._generators])
+        unit = np.concatenate([g.random((self._rows_each, *shape)) for g in self.generators])
         return low + unit * (high - low)
 
     def within(self, extent: float, *shape: int) -> np.ndarray:

@@ -6,6 +6,7 @@ They ignore the cube's yaw, which a 64-pixel image does not show.
 import numpy as np
 
 from . import goals
+from .cell import Cell
 from .goals import GREEN
 from .world import World
 
@@ -16,7 +17,7 @@ _ARRIVAL_S = 0.2
 def lift(world: World) -> np.ndarray:
     up = np.zeros_like(world.tool_position)
     up[:, 2] = goals.LIFT_HEIGHT_M + 0.04 - world.height[:, GREEN]
-    return np.where(_holding(world)[:, None], _action(world, up, True), _pick(world))
+    return np.where(_holding(world)[:, None], move(world.cell, up, True), _pick(world))
 
 
 def stack(world: World) -> np.ndarray:
@@ -26,7 +27,7 @@ def stack(world: World) -> np.ndarray:
     carry[:, 2] += np.clip(apart - 0.006, -0.002, 0.015)
     # Below the top of yellow, green keeps its distance.
     room = np.clip((apart - 0.075) / 0.02, 0, 1)
-    carry[:, :2] = _limit(world, carry[:, :2])
+    carry[:, :2] = _limit(world.cell, carry[:, :2])
     carry[:, :2] *= np.maximum(room, np.clip(1 - offset[:, 2] / 0.01, 0, 1))[:, None]
 
     opening = world.opening / world.cell.gripper_stroke_m
@@ -37,7 +38,7 @@ def stack(world: World) -> np.ndarray:
     done = (np.abs(offset[:, 2]) < 0.005) & (apart < np.where(holding, 0.01, 0.022))
     return np.select(
         [done[:, None], holding[:, None]],
-        [_action(world, retreat, False), _action(world, carry, True)],
+        [move(world.cell, retreat, False), move(world.cell, carry, True)],
         _pick_beside_yellow(world),
     )
 
@@ -64,7 +65,7 @@ def _pick(world: World) -> np.ndarray:
     # Shut fingers open above the cube, not on it.
     shut = (world.opening < 0.8 * world.cell.gripper_stroke_m) & ~close
     offset[:, 2] = np.where(shut, offset[:, 2].clip(min=0), offset[:, 2])
-    return _action(world, offset, close)
+    return move(world.cell, offset, close)
 
 
 def _holding(world: World) -> np.ndarray:
@@ -78,13 +79,14 @@ def _holding(world: World) -> np.ndarray:
     return between & (world.opening < widest) & (world.opening > 1.6 * half)
 
 
-def _limit(world: World, offset: np.ndarray) -> np.ndarray:
-    reach_m = world.cell.max_speed_m_s * _ARRIVAL_S
+def _limit(cell: Cell, offset: np.ndarray) -> np.ndarray:
+    reach_m = cell.max_speed_m_s * _ARRIVAL_S
     return np.clip(offset, -reach_m, reach_m)
 
 
-def _action(world: World, offset: np.ndarray, close: np.ndarray | bool) -> np.ndarray:
+def move(cell: Cell, offset: np.ndarray, close: np.ndarray | bool) -> np.ndarray:
+    """The action that heads for offsets [N, 3] from the tool."""
     action = np.zeros((len(offset), 5))
-    action[:, :3] = _limit(world, offset) / (world.cell.max_speed_m_s * _ARRIVAL_S)
+    action[:, :3] = _limit(cell, offset) / (cell.max_speed_m_s * _ARRIVAL_S)
     action[:, 4] = np.where(close, 1, -1)
     return action

@@ -5,7 +5,6 @@ import numpy as np
 from ..core.spec import ACTION_SIZE, OFFSET_UNIT_M, Spec
 from .cameras import nominal_poses
 from .config import EnvConfig
-from .tasks import TASKS
 from .world import World
 
 # Offsets are given at two scales, so that a network can both cross the basket and line up.
@@ -13,7 +12,7 @@ _COARSE_M, _FINE_M = OFFSET_UNIT_M, 0.02
 
 
 def build_spec(config: EnvConfig) -> Spec:
-    cell, objects = config.cell, len(TASKS[config.task].objects)
+    cell, objects = config.cell, len(config.definition.objects)
     pairs, yaw = objects * (objects - 1) // 2, float(np.radians(cell.yaw_limit_deg))
     visible = 6 + 7 * objects + 6 * pairs
     return Spec(

@@ -10,8 +10,9 @@ from .config import EnvConfig
 from .controller import Controller
 from .draws import Draws
 from .engine import Batch, mujoco
-from .starts import draw_places, draw_tool_pose
-from .tasks import TASKS
+from .one_shot.families import GRASP_M
+from .one_shot.props import Props
+from .starts import draw_places, draw_staging, draw_tool_pose
 from .world import World
 
 _JOINTS = len(SAWYER.joints)
@@ -33,27 +34,33 @@ class Physics:
         self._config, self._count = config, count
         self._controller = Controller(SAWYER, config.cell)
         self._substeps = scene.substeps(config)
-        names = [cube.name for cube in TASKS[config.task].objects]
+        names = [cube.name for cube in config.definition.objects]
         self._bodies = [self.model.body(name).id for name in names]
-        self._geoms = [self.model.geom(name).id for name in names]
+        family = config.definition.family
+        self.props, self.staging = Props(self.model, family, config.cell) if family else None, None
         self._qpos, self._qvel = self.batch.bind("qpos"), self.batch.bind("qvel")
         self._ctrl, self._sensors = self.batch.bind("ctrl"), self.batch.bind("sensordata")
         self._xpos, self._xquat = self.batch.bind("xpos"), self.batch.bind("xquat")
         self._time = self.batch.bind("time")
         self._gripper_weight_n = -self.model.opt.gravity[2] * self.model.body("gripper").subtreemass
 
-    def reset(self, draws: Draws) -> World:
-        self._randomize(draws)
+    def reset(self, draws: Draws, cast: np.ndarray | None = None) -> World:
+        """`cast` chooses a one-shot task's objects."""
         self.batch.reset(stage=mujoco.mjtStage.mjSTAGE_NONE)
-        self._qpos[:, :_JOINTS] = self._controller.reach(draw_tool_pose(self._config, draws))
+        self.staging = draw_staging(self._config, draws, cast)
+        self._randomize(draws)
+        tool = draw_tool_pose(self._config, draws)
+        self._qpos[:, :_JOINTS] = self._controller.reach(tool)
         self._qpos[:, _FINGERS] = self._config.cell.gripper_stroke_m / 2
-        self._qpos[:, _OBJECTS] = self._draw_object_poses(draws).reshape(self._count, -1)
+        self._qpos[:, _OBJECTS] = self._object_poses(tool, draws).reshape(self._count, -1)
+        if self.staging and self.starts_closed:
+            self._qpos[:, _FINGERS] = self.staging.extents[:, :1, 1]
         self.batch.forward()
         self._start, self.diverged = self._qpos.copy(), np.zeros(self._count, bool)
         self._command = np.zeros((self._count, _JOINTS))
-        # Newest first. Before the first action, the arm is still and the gripper open.
+        # Newest first. Before the first action, the arm is still.
         history = self._config.randomization.delay_steps[1] + 1
-        self._actions = np.tile([0.0, 0, 0, 0, -1], (history, self._count, 1))
+        self._actions = np.tile(self.idle_action, (history, self._count, 1))
         return self.read()
 
     def step(self, action: np.ndarray) -> World:
@@ -86,6 +93,19 @@ class Physics:
         self._qpos[:, _OBJECTS][:, 2::7] = -10
         self.batch.forward(stage=mujoco.mjtStage.mjSTAGE_POS)
 
+    def dress(self, surfaces: np.ndarray) -> None:
+        """Gives a look's surfaces those of a one-shot task's objects."""
+        if self.props and self.staging:
+            self.props.dress(surfaces, self.staging)
+
+    @property
+    def starts_closed(self) -> bool:
+        return self._config.definition.family == "place"
+
+    @property
+    def idle_action(self) -> np.ndarray:
+        return np.array([0.0, 0, 0, 0, 1 if self.starts_closed else -1])
+
     @property
     def senses(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """What a real arm reports: joint angles and velocities, finger opening and wrist force."""
@@ -96,8 +116,11 @@ class Physics:
 
     @property
     def layout(self) -> np.ndarray:
-        """[N, bodies, 8]: each body's position, quaternion and scale, one physics step ago."""
-        return np.concatenate([self._xpos, self._xquat, self._scale[..., None]], -1, dtype="f4")
+        """[N, bodies, 8]: each body's position, quaternion and scale, one physics step ago.
+
+        In a one-shot task the scale is three numbers, one for each axis.
+        """
+        return np.concatenate([self._xpos, self._xquat, self._scale], -1, dtype="f4")
 
     def _restart(self, rows: np.ndarray) -> None:
         if len(rows):
@@ -106,33 +129,45 @@ class Physics:
             self.batch.forward(rows)
 
     def _randomize(self, draws: Draws) -> None:
-        spread, model, objects = self._config.randomization, self.model, len(self._bodies)
+        spread, objects = self._config.randomization, len(self._bodies)
         size = 1 + draws.within(spread.object_size, objects)
         mass = 1 + draws.within(spread.object_mass, objects)
         friction = self._config.cell.friction * (1 + draws.within(spread.friction, 1))
         self._gain = 1 + draws.within(spread.controller_gain, 1)
         self._delay = draws.integers(*spread.delay_steps)
-        self._scale = np.ones((self._count, model.nbody))
-        self._scale[:, self._bodies] = size
+        if self.props and self.staging:
+            self.props.fit(self.batch, self.staging, mass)
+            self._scale, self._half_size = self.props.scales(self.staging), np.zeros_like(size)
+        else:
+            self._size_cubes(size, mass)
+        self.batch.expand("geom_friction")[..., 0] = friction
+        self.batch.set_const()
+
+    def _size_cubes(self, size: np.ndarray, mass: np.ndarray) -> None:
+        model, geoms = self.model, self.model.body_geomadr[self._bodies]
+        self._scale = np.ones((self._count, model.nbody, 1))
+        self._scale[:, self._bodies, 0] = size
         self._half_size = size * self._config.cell.cube_size_m / 2
         for field, rows, factor in (
-            ("geom_size", self._geoms, size[..., None]),
-            ("geom_aabb", self._geoms, size[..., None]),
-            ("geom_rbound", self._geoms, size),
+            ("geom_size", geoms, size[..., None]),
+            ("geom_aabb", geoms, size[..., None]),
+            ("geom_rbound", geoms, size),
             ("bvh_aabb", model.body_bvhadr[self._bodies], size[..., None]),
             ("body_mass", self._bodies, mass),
             ("body_inertia", self._bodies, (mass * size**2)[..., None]),
         ):
             self.batch.expand(field)[:, rows] = getattr(model, field)[rows] * factor
-        self.batch.expand("geom_friction")[..., 0] = friction
-        self.batch.set_const()
 
-    def _draw_object_poses(self, draws: Draws) -> np.ndarray:
-        objects = len(self._bodies)
-        places = draw_places(self._config, draws)
-        half_yaw = draws.within(np.pi / 2, objects)
-        poses = np.zeros((self._count, objects, 7))
+    def _object_poses(self, tool: np.ndarray, draws: Draws) -> np.ndarray:
+        poses = np.zeros((self._count, len(self._bodies), 7))
+        if self.staging:
+            places, half_yaw = self.staging.places[..., :2], self.staging.places[..., 2] / 2
+        else:
+            places = draw_places(self._config, draws)
+            half_yaw = draws.within(np.pi / 2, len(self._bodies))
         poses[..., :2], poses[..., 2] = places, self._config.cell.floor_z_m + self._half_size
+        if self.starts_closed:
+            poses[:, 0, :3], half_yaw[:, 0] = tool[:, :3] - (0, 0, GRASP_M), tool[:, 3] / 2
         poses[..., 3], poses[..., 6] = np.cos(half_yaw), np.sin(half_yaw)
         return poses
 
@@ -145,7 +180,8 @@ class Physics:
         found = self._sensors[:, 3:] > 0
         touches = found[:, : 4 * objects].reshape(count, objects, 4)
         pairs = np.zeros((count, objects, objects), bool)
-        pairs[(slice(None), *np.triu_indices(objects, 1))] = found[:, 4 * objects :]
+        between, with_base = np.split(found[:, 4 * objects :], [objects * (objects - 1) // 2], 1)
+        pairs[(slice(None), *np.triu_indices(objects, 1))] = between
         return World(
             cell=self._config.cell,
             tool_position=self._tool.pose[:, :3],
@@ -162,4 +198,6 @@ class Physics:
             touches_gripper=touches[..., :3].any(axis=-1),
             touches_basket=touches[..., 3],
             touches_object=pairs | pairs.transpose(0, 2, 1),
+            staging=self.staging,
+            touches_base=with_base,
         )

@@ -15,7 +15,8 @@ WAVES = slice(6, 12)  # For each of two waves: cycles a metre along x and y, and
 WARP = 12  # How far the second wave bends the first.
 MIX = slice(13, 16)  # Weights of the first wave, the second, and their product.
 TAG_SIZE, TAG_CODE = 16, 17  # A tag's share of a box's face, 0 for none, and its 16 cells.
-SURFACE_SIZE = 18
+BIAS = 18  # Added to the second colour's share.
+SURFACE_SIZE = 19
 
 FAR_M = 4.0
 _NEAR_M = 0.01
@@ -111,7 +112,8 @@ def _span(corners: tuple, radius: np.float32, view: tuple) -> tuple:
 @_inline
 def _pattern(surface: np.ndarray) -> tuple:
     """The pattern's numbers as values, which the compiler can keep in registers."""
-    return _vector(surface[6:]), _vector(surface[9:]), surface[WARP], _vector(surface[13:])
+    first, second, mix = _vector(surface[6:]), _vector(surface[9:]), _vector(surface[13:])
+    return first, second, surface[WARP], mix, f4(0.5) + surface[BIAS]
 
 
 @_inline
@@ -122,10 +124,10 @@ def _wave(cycles: np.float32) -> np.float32:
 @_inline
 def _texture(pattern: tuple, x: np.float32, y: np.float32) -> np.float32:
     """The second colour's share: gradients, stripes, checks, plaid or grain."""
-    first, second, warp, mix = pattern
+    first, second, warp, mix, middle = pattern
     b = _wave(_dot(second, (x, y, f4(1))))
     a = _wave(_dot(first, (x, y, f4(1))) + warp * b)
-    return min(max(f4(0.5) + _dot(mix, (a, b, a * b)), f4(0)), f4(1))
+    return min(max(middle + _dot(mix, (a, b, a * b)), f4(0)), f4(1))
 
 
 @_inline
@@ -170,7 +172,7 @@ def _face(
     surface: np.ndarray,
     light: np.ndarray,
 ) -> None:
-    """A textured plane, or whichever of a box's two faces across `axis` looks at the camera."""
+    """A plane, or whichever of a box's two faces across `axis` looks at the camera."""
     normal, centre = _vector(frame[axis]), _vector(frame[3])
     across, up = _vector(frame[(axis + 1) % 3]), _vector(frame[(axis + 2) % 3])
     width, height = size[(axis + 1) % 3], size[(axis + 2) % 3]
@@ -196,7 +198,7 @@ def _face(
     cells = f4(3) / max(surface[TAG_SIZE] * width, f4(1e-9))
     code = np.int32(surface[TAG_CODE])
     # The loop stands twice so that neither holds a branch.
-    if plane:
+    if plane or surface[BIAS] != 0:
         for i in range(start, stop):
             ray = (canvas[_U + i] * half_view, canvas[_V + i] * half_view, f4(1))
             t = offset / _dot(normal, ray)

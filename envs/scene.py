@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from typing import Any
 from xml.etree import ElementTree as xml
 
 import numpy as np
@@ -11,7 +10,9 @@ from .arm import SAWYER, Frame
 from .cell import FINGERTIP_M, Cell
 from .config import EnvConfig
 from .engine import MjModel, mujoco
-from .tasks import TASKS, Cube
+from .mjcf import add
+from .one_shot import props
+from .tasks import Task
 
 FINGERS = ("left_finger", "right_finger")
 # Materials that take any colour and texture.
@@ -43,27 +44,30 @@ def build_model(config: EnvConfig) -> MjModel:
 
 
 def build_xml(config: EnvConfig) -> str:
-    cell, cubes = config.cell, TASKS[config.task].objects
+    cell, task = config.cell, config.definition
     root = xml.Element("mujoco")
-    _add(root, "compiler", angle="radian")
-    _add(root, "size", memory="1M")
+    add(root, "compiler", angle="radian")
+    add(root, "size", memory="1M")
     timestep = 1 / cell.control_hz / substeps(config)
     # With implicitfast the contact solver ignores the servos' damping, and grasps chatter loose.
-    _add(root, "option", timestep=timestep, integrator="discrete", tolerance=1e-6)
+    add(root, "option", timestep=timestep, integrator="discrete", tolerance=1e-6)
     # Contacts this stiff keep a squeezed or pressed cube from sinking in visibly.
-    _add(_add(root, "default"), "geom", friction=cell.friction, solimp=(0.98, 0.995, 0.001))
-    assets = _add(root, "asset")
-    for name, colour in (_COLOURS | {cube.name: cube.colour for cube in cubes}).items():
-        _add(assets, "material", name=name, rgba=(*colour, 1))
-    world, actuators = _add(root, "worldbody"), _add(root, "actuator")
+    add(add(root, "default"), "geom", friction=cell.friction, solimp=(0.98, 0.995, 0.001))
+    assets = add(root, "asset")
+    colours = _COLOURS | {cube.name: cube.colour for cube in task.objects}
+    for name, colour in (colours | (props.MATERIALS if task.family else {})).items():
+        add(assets, "material", name=name, rgba=(*colour, 1))
+    world, actuators = add(root, "worldbody"), add(root, "actuator")
     _add_basket(world, cell)
     _add_gripper(root, _add_arm(world, actuators), actuators, cell)
-    for cube in cubes:
-        body = _add(world, "body", name=cube.name, pos=cell.floor_centre_m)
-        _add(body, "freejoint")
+    if task.family:
+        props.add_props(world, task.family, cell)
+    for cube in () if task.family else task.objects:
+        body = add(world, "body", name=cube.name, pos=cell.floor_centre_m)
+        add(body, "freejoint")
         size, mass = (cell.cube_size_m / 2,) * 3, cell.cube_mass_kg
-        _add(body, "geom", name=cube.name, type="box", size=size, mass=mass, material=cube.name)
-    _add_sensors(_add(root, "sensor"), cubes)
+        add(body, "geom", name=cube.name, type="box", size=size, mass=mass, material=cube.name)
+    _add_sensors(add(root, "sensor"), task)
     return xml.tostring(root, encoding="unicode")
 
 
@@ -71,10 +75,10 @@ def _add_basket(world: xml.Element, cell: Cell) -> None:
     """Planes collide without end, so no cube can leave. They are drawn up to the rim."""
     half, slope = cell.floor_width_m / 2, math.radians(cell.slope_deg)
     centre = np.array(cell.floor_centre_m)
-    _add(world, "geom", type="plane", pos=centre, size=(half, half, 1), material="floor")
+    add(world, "geom", type="plane", pos=centre, size=(half, half, 1), material="floor")
     for outward in np.array([(1, 0, 0), (0, 1, 0), (-1, 0, 0), (0, -1, 0)]):
         uphill = outward * math.cos(slope) + (0, 0, math.sin(slope))
-        _add(
+        add(
             world,
             "geom",
             type="plane",
@@ -92,10 +96,10 @@ def _add_arm(parent: xml.Element, actuators: xml.Element) -> xml.Element:
         SAWYER.joints, ends, _SERVO_GAINS, _ROTOR_INERTIAS, strict=True
     ):
         parent = _add_link(parent, joint.name, joint.frame)
-        _add(parent, "joint", name=joint.name, range=joint.range_rad, armature=rotor)
+        add(parent, "joint", name=joint.name, range=joint.range_rad, armature=rotor)
         _add_capsule(parent, end.xyz_m, joint.radius_m, joint.mass_kg, "arm")
         torque = (-joint.torque_nm, joint.torque_nm)
-        _add(actuators, "velocity", joint=joint.name, kv=gain, forcerange=torque)
+        add(actuators, "velocity", joint=joint.name, kv=gain, forcerange=torque)
     return _add_link(parent, "gripper", SAWYER.flange)
 
 
@@ -105,13 +109,13 @@ def _add_gripper(
     finger_z = cell.pinch_offset_m + FINGERTIP_M - _FINGER_HALF_M[2]
     palm_z = finger_z - _FINGER_HALF_M[2] - 0.02
     travel = cell.gripper_stroke_m / 2
-    _add(flange, "site", name="wrist")
+    add(flange, "site", name="wrist")
     _add_capsule(flange, (0, 0, palm_z - 0.025), 0.037, 0.5, "palm")
     size = (0.018, travel + 2 * _FINGER_HALF_M[1], 0.02)
-    _add(flange, "geom", type="box", pos=(0, 0, palm_z), size=size, mass=0.3, material="palm")
+    add(flange, "geom", type="box", pos=(0, 0, palm_z), size=size, mass=0.3, material="palm")
     for name, side in zip(FINGERS, (1, -1), strict=True):
         finger = _add_link(flange, name, Frame((0, side * _FINGER_HALF_M[1], finger_z), (0, 0, 0)))
-        _add(
+        add(
             finger,
             "joint",
             name=name,
@@ -123,27 +127,34 @@ def _add_gripper(
             damping=GRIP_FORCE_N * cell.gripper_close_s / travel,
             armature=0.2,
         )
-        _add(finger, "geom", type="box", size=_FINGER_HALF_M, mass=0.05, material="finger")
-        _add(actuators, "motor", joint=name)
-    _add(
-        _add(root, "equality"), "joint", joint1=FINGERS[0], joint2=FINGERS[1], solimp=(0.99, 0.999)
+        add(finger, "geom", type="box", size=_FINGER_HALF_M, mass=0.05, material="finger")
+        add(actuators, "motor", joint=name)
+    add(add(root, "equality"), "joint", joint1=FINGERS[0], joint2=FINGERS[1], solimp=(0.99, 0.999))
+    add(add(root, "contact"), "exclude", body1=FINGERS[0], body2=FINGERS[1])
+
+
+def _add_sensors(sensors: xml.Element, task: Task) -> None:
+    """In order: the wrist's force, four contacts for each object, then one for each pair.
+
+    A one-shot task also has one between the first object and each object's first part.
+    """
+    cubes, first, second = (
+        task.objects,
+        *(("subtree1", "subtree2") if task.family else ("body1", "body2")),
     )
-    _add(_add(root, "contact"), "exclude", body1=FINGERS[0], body2=FINGERS[1])
-
-
-def _add_sensors(sensors: xml.Element, cubes: tuple[Cube, ...]) -> None:
-    """In order: the wrist's force, four contacts for each object, then one for each pair."""
-    _add(sensors, "force", site="wrist")
+    add(sensors, "force", site="wrist")
     for cube, other in itertools.product(cubes, (*FINGERS, "gripper", "world")):
-        _add(sensors, "contact", body1=cube.name, body2=other, data="found")
+        add(sensors, "contact", **{first: cube.name}, body2=other, data="found")
     for cube, other in itertools.combinations(cubes, 2):
-        _add(sensors, "contact", body1=cube.name, body2=other.name, data="found")
+        add(sensors, "contact", **{first: cube.name, second: other.name}, data="found")
+    for cube in cubes if task.family else ():
+        add(sensors, "contact", subtree1=cubes[0].name, body2=f"{cube.name}/0", data="found")
 
 
 def _add_link(parent: xml.Element, name: str, frame: Frame) -> xml.Element:
     quat = frame.rotation.as_quat(scalar_first=True)
     # The Sawyer compensates for gravity itself.
-    return _add(parent, "body", name=name, pos=frame.xyz_m, quat=quat, gravcomp=1)
+    return add(parent, "body", name=name, pos=frame.xyz_m, quat=quat, gravcomp=1)
 
 
 def _add_capsule(
@@ -151,9 +162,4 @@ def _add_capsule(
 ) -> None:
     """The tool points down inside its box, so nothing above the palm can touch anything."""
     shape = {"type": "capsule", "fromto": (0, 0, 0, *end_m), "size": radius_m}
-    _add(body, "geom", mass=mass_kg, material=material, contype=0, conaffinity=0, **shape)
-
-
-def _add(parent: xml.Element, tag: str, **attributes: Any) -> xml.Element:
-    text = {name: " ".join(map(str, np.ravel(value))) for name, value in attributes.items()}
-    return xml.SubElement(parent, tag, text)
+    add(body, "geom", mass=mass_kg, material=material, contype=0, conaffinity=0, **shape)

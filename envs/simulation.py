@@ -12,21 +12,22 @@ from .draws import Draws
 from .looks import draw_looks
 from .physics import Physics
 from .renderer import Renderer
-from .tasks import TASKS
 
 
 class Simulation:
     """Call `reset`, then `observe` and `step` in turn until `truncated`."""
 
     def __init__(self, config: EnvConfig, count: int, threads: int = 1) -> None:
-        self.config, self.count, self.task = config, count, TASKS[config.task]
+        self.config, self.count, self.task = config, count, config.definition
         self.spec = observations.build_spec(config)
         self.physics = Physics(config, count, threads)
         self._renderer = Renderer(self.physics.model, config.cell.image_px)
 
-    def reset(self, draws: Draws) -> None:
-        self.world = self.physics.reset(draws)
+    def reset(self, draws: Draws, cast: np.ndarray | None = None) -> None:
+        """`cast` chooses a one-shot task's objects."""
+        self.world = self.physics.reset(draws, cast)
         self.look = draw_looks(self.config, self.physics.model, draws)
+        self.physics.dress(self.look.surfaces)
         self.steps = 0
 
     def step(self, action: np.ndarray) -> np.ndarray:

@@ -1,10 +1,13 @@
 """What tasks, experts and observations read from the simulator."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .cell import Cell
+
+if TYPE_CHECKING:
+    from .one_shot.staging import Staging
 
 
 class World(NamedTuple):
@@ -25,6 +28,9 @@ class World(NamedTuple):
     touches_gripper: np.ndarray  # [N, K], the palm included
     touches_basket: np.ndarray  # [N, K]
     touches_object: np.ndarray  # [N, K, K]
+    staging: "Staging | None" = None
+    """In a one-shot task, where an object's position is that of its base."""
+    touches_base: Any = None  # [N, K]: the first object touches that container's bottom
 
     @property
     def height(self) -> np.ndarray:

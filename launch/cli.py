@@ -16,6 +16,8 @@ COMMANDS = {
     "collect": "Record a robot's episodes, and stream them to a run",
     "adapt": "Adapt a policy to a cell, from unlabelled episodes",
     "compare": "Compare the adaptation methods, as the paper's tables do",
+    "one-shot": "Imitate a task from one video, and train and score such models",
+    "demonstrate": "Record demonstrations by guiding the arm by hand",
     "cluster": "Run either stage over several hosts, by Slurm or ssh",
     "join": "Add this host's actors or robot to a run",
     "lead": "Be the learner's host of a cluster. `cluster` calls this",
@@ -29,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Exits 2 for a user's mistake, 1 for a failed run and 130 for Ctrl-C."""
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if name in ("-h", "--help"):
-        lines = "".join(f"  {command:10}{summary}\n" for command, summary in COMMANDS.items())
+        lines = "".join(f"  {command:13}{summary}\n" for command, summary in COMMANDS.items())
         print(f"usage: sim2arm COMMAND [options]\n\n{lines}\nEach command takes --help.")
     elif name == "--version":
         print(metadata.version("sim2arm"))
@@ -49,14 +51,14 @@ def run_command(name: str, arguments: Sequence[str] | None = None) -> None:
     if parent := os.environ.pop(PARENT_VARIABLE, None):
         end_with_parent(int(parent), signal.SIGTERM)
     try:
-        command = importlib.import_module(f".commands.{name}", __package__)
+        command = importlib.import_module(f".commands.{name.replace('-', '_')}", __package__)
         command.main(sys.argv[1:] if arguments is None else list(arguments))
     except UserError as error:
         _exit(2, f"error: {error}")
     except (RunError, OSError) as error:
         _exit(1, f"failed: {error}")
-    except KeyboardInterrupt:
-        _exit(130, "Interrupted by SIGINT (Ctrl-C).")
+    except KeyboardInterrupt as interrupt:
+        _exit(130, str(interrupt) or "Interrupted by SIGINT (Ctrl-C).")
     except _Signalled as ending:
         _exit(128 + ending.args[0], f"Ended by {ending.args[0].name}.")
 

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..agents.policy import NeuralPolicy
-from ..agents.policy_file import policy_hash
+from ..agents.loading import AnyPolicy, identity
 from ..core.errors import UserError
 from ..envs.config import EnvConfig
 from ..envs.draws import Draws, Stream
@@ -97,8 +96,8 @@ def _paced(episodes: int, period_s: float) -> Iterator[int]:
         yield count
 
 
-def _run_next(rig: Rig, policy: NeuralPolicy, writer: EpisodeWriter, seed: int) -> Episode:
-    sha256 = policy_hash(policy)
+def _run_next(rig: Rig, policy: AnyPolicy, writer: EpisodeWriter, seed: int) -> Episode:
+    sha256 = identity(policy)
     # Seeded by the episode's number, so that a second call carries on and does not repeat.
     rig.reset(Draws.for_episodes(Stream.COLLECTION, seed, [writer.next_number]))
     episode = run_episode(rig, policy, sha256)
@@ -131,7 +130,7 @@ class _Follower:
         return self._path if self._modified != before else None
 
 
-def _swapped(policy: NeuralPolicy, fetched: Path, rig: Rig) -> NeuralPolicy:
+def _swapped(policy: AnyPolicy, fetched: Path, rig: Rig) -> AnyPolicy:
     try:
         new = load_for_cell(fetched, rig.env.cell)
         if new.description.task != rig.env.task:
@@ -139,7 +138,7 @@ def _swapped(policy: NeuralPolicy, fetched: Path, rig: Rig) -> NeuralPolicy:
     except UserError as error:
         print(f"Kept the policy, and refused new weights. {error}", file=sys.stderr)
         return policy
-    print(f"Swapped in new weights, {policy_hash(new)[:12]}.", file=sys.stderr)
+    print(f"Swapped in new weights, {identity(new)[:12]}.", file=sys.stderr)
     return new
 
 

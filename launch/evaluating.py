@@ -39,10 +39,20 @@ def in_simulation(trial: Trial) -> Outcomes:
         policy = load_policy(trial.policy).for_simulation()
         settings = {"task": policy.description.task, "cell": policy.description.cell}
     env = from_data(EnvConfig(), settings | ({"task": trial.task} if trial.task else {}))
+    _warn_of_unknown_objects(trial, env)
     outcomes = rollout.evaluate(env, policy, trial.episodes, trial.seed, threads=core_count())
     if trial.video:
         save_video(trial.video, env, policy, trial.episodes, trial.seed)
     return outcomes
+
+
+def _warn_of_unknown_objects(trial: Trial, env: EnvConfig) -> None:
+    if env.definition.family and env.definition.number is None and trial.policy != "expert":
+        print(
+            "The simulator does not have the video's objects, so the right one is found only by"
+            f" luck. For a film of the simulated demonstrator, pass --task {env.task}:NUMBER.",
+            file=sys.stderr,
+        )
 
 
 def save_video(path: Path, env: EnvConfig, policy: Policy, episodes: int, seed: int) -> None:
@@ -86,6 +96,7 @@ def _robot_episodes(
         with open_rig(robot, task, motion) as rig:
             yield from (run_trial(rig, policy, trial.seed, number) for number in numbers)
         return
+    _warn_of_unknown_objects(trial, EnvConfig(task=task))
     first = Order(trial.policy, task, Stream.EVALUATION, trial.seed, 0)
     orders = (first._replace(number=n, keep_episode=n < _FILMED_EPISODES) for n in numbers)
     for result in run_orders(robot, motion, orders):

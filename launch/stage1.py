@@ -24,6 +24,7 @@ from ..envs.observations import build_spec
 from ..envs.simulation import Simulation
 from ..replay.blocks import BLOCK_STARTS, steps_per_block
 from ..replay.tables import Replay, Table, Weights
+from .budget import budget_used
 from .checkpoints import Checkpoint, Checkpoints
 from .run_dir import CHECKPOINTS, CONFIG
 from .runtimes.job import Record
@@ -166,14 +167,9 @@ class Stage1:
         return counts | self._learner.metrics
 
     def _progress(self) -> float:
-        config = self._config
-        by_time = (time.time() - self.started) / (60 * config.minutes) if config.minutes else 0
-        if config.steps is None:
-            return min(by_time, 1)
         # Actors start ahead, and a short run should still get its share of updates.
-        steps = min(self._steps, self._sampled() / config.agent.replay_ratio)
-        # The clock takes over only from a run that will not reach its steps in time.
-        return min(max(steps / config.steps, 2 * by_time - 1), 1)
+        learned = self._sampled() / self._config.agent.replay_ratio
+        return budget_used(self._config, min(self._steps, learned), self.started)
 
     def _describe(self, role: Role) -> Description:
         config = self._config

@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..agents.policy import NeuralPolicy
-from ..agents.policy_file import policy_hash
+from ..agents.loading import AnyPolicy, identity
 from ..core.machine import core_count
 from ..core.processes import worker_pool
 from ..envs.draws import Draws, Stream
@@ -95,9 +94,9 @@ class _Runner:
     def _open(self, task: str) -> Rig:
         return self._rigs.enter_context(open_rig(self._robot, task, self._motion))
 
-    def _load(self, source: str) -> tuple[NeuralPolicy, str]:
+    def _load(self, source: str) -> tuple[AnyPolicy, str]:
         policy = load_for_cell(source, self._robot.cell)
-        return policy, policy_hash(policy)
+        return policy, identity(policy)
 
 
 @functools.cache

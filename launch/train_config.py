@@ -80,6 +80,8 @@ class TrainConfig(EnvConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.definition.family:
+            raise UserError(f"{self.task} is learned from videos, by `sim2arm one-shot train`.")
         check_range(self, 0, 2**31 - 1, "seed")
         check_range(self, 1, 10**12, "steps")
         check_range(self, 0.01, 10**6, "minutes")

@@ -7,6 +7,7 @@ from jax import Array
 
 _NEAR_SQUARED = 0.03
 _CHOICE_WEIGHT = 0.06
+_SPOT_SQUARED, _VOTE_SCALE, _FOUND, _GUIDANCE = 0.015, 0.04, 0.1, 0.5
 
 
 def keypoint_loss(
@@ -25,3 +26,24 @@ def keypoint_loss(
 
 def _distance(a: Array, b: Array) -> Array:
     return jnp.sqrt(((a - b) ** 2).sum(axis=-1) + 1e-6)
+
+
+def nearness(cells: Array, label: Array) -> Array:
+    """[..., G]: a spot of a few cells around `label` [..., 2], or zeros if it is out of view."""
+    spot = jax.nn.softmax(-((cells - label[..., None, :]) ** 2).sum(axis=-1) / _SPOT_SQUARED)
+    return spot * (jnp.abs(label) < 1).all(axis=-1, keepdims=True)
+
+
+def choice_loss(logits: Array, votes: Array, cells: Array, label: Array) -> tuple[Array, Array]:
+    """For a point that has look-alikes. Shapes are as in `keypoint_loss`.
+
+    It is the negative log likelihood of `label` under the cells' votes, so a wrong candidate costs
+    the same wherever it is. Also returns the share of points whose best cell votes near the label.
+    """
+    spot, miss = nearness(cells, label), _distance(votes, label[..., None, :])
+    seen, log_odds = spot.sum(axis=-1), jax.nn.log_softmax(logits)
+    likelihood = jax.nn.logsumexp(log_odds - miss / _VOTE_SCALE, axis=-1)
+    guidance = (spot * (miss / _VOTE_SCALE - _GUIDANCE * log_odds)).sum(axis=-1)
+    best = jnp.take_along_axis(miss, logits.argmax(axis=-1)[..., None], axis=-1)[..., 0]
+    found = ((best < _FOUND) * seen).sum() / jnp.maximum(seen.sum(), 1)
+    return (_GUIDANCE * guidance - seen * likelihood).mean(), found

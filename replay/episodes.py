@@ -31,7 +31,7 @@ class EpisodeInfo:
     started_unix_s: float
     steps: int
     ending: str
-    """Why it ended: `time limit` or `force limit`."""
+    """Why it ended: `time limit`, `force limit` or, when guided by hand, `operator`."""
 
 
 class Episode(NamedTuple):

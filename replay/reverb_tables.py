@@ -25,7 +25,8 @@ from .tables import PIECE_BLOCKS, Flow, Snapshot, Table
 _RECORDS, _JOURNAL, _WEIGHTS = "records", "journal/", "weights/"
 _MAX_RECORDS = 10_000
 _INFO_TIMEOUT_S = 60
-_ITEMS_IN_FLIGHT = 32
+# From 50, Reverb complains in the log.
+_ITEMS_IN_FLIGHT = 40
 _POLL_S = 0.5
 
 # TensorFlow only carries arrays here, and would take all of a GPU's memory.
@@ -102,7 +103,7 @@ class ReverbReplay:
     def _write(self, names: set[str], blocks: Blocks) -> None:
         with self._client.trajectory_writer(num_keep_alive_refs=1) as writer:
             for index in range(len(blocks["valid"])):
-                writer.flush(block_until_num_items=_ITEMS_IN_FLIGHT * len(names))
+                writer.flush(block_until_num_items=_ITEMS_IN_FLIGHT)
                 writer.append({key: array[index] for key, array in blocks.items()})
                 history: Any = writer.history
                 block = {key: history[key][-1] for key in blocks}

@@ -1,6 +1,7 @@
 """Learning curves."""
 
 import io
+import math
 from collections.abc import Sequence
 
 from matplotlib.figure import Figure
@@ -26,13 +27,25 @@ ADAPTATION_PANELS = (
     ("Alignment", ("moment_loss", "drift_loss"), True),
     ("Finding the gripper", ("error_px",), True),
 )
+ONE_SHOT_PANELS = (
+    ("Loss", ("loss",), False),
+    ("Objects found", ("found", "found_in_video"), False),
+    ("Predicted poses, mm", ("thing_error_mm", "destination_error_mm"), True),
+    ("Cloning", ("action_loss", "gripper_loss"), False),
+    ("Telling the family", ("family_accuracy",), False),
+    ("Inner gradient", ("clipped_share",), False),
+)
 _COLOURS = {"vision": "#0072b2", "state": "#d55e00", "real": "#009e73", "locator": "#555555"}
 
 
 def curves_svg(rows: Rows, panels: Sequence[Panel]) -> bytes:
-    figure = Figure(figsize=(11, 5.6), layout="constrained")
+    """Panels with nothing to show are left out."""
+    logged = {name.partition("/")[2] for row in rows for name in row}
+    panels = [panel for panel in panels if logged.intersection(panel[1])]
+    lines = max(math.ceil(len(panels) / 3), 1)
+    figure = Figure(figsize=(11, 2.8 * lines), layout="constrained")
     for index, (title, metrics, log) in enumerate(panels):
-        axes = figure.add_subplot(2, 3, index + 1, title=title, xlabel="steps")
+        axes = figure.add_subplot(lines, 3, index + 1, title=title, xlabel="steps")
         for role, colour in _COLOURS.items():
             for metric, style in zip(metrics, ("-", ":", "--"), strict=False):
                 name = f"{role}/{metric}"
@@ -45,11 +58,8 @@ def curves_svg(rows: Rows, panels: Sequence[Panel]) -> bytes:
                         color=colour,
                         label=name,
                     )
-        if axes.lines:
-            axes.set_yscale("log" if log else "linear")
-            axes.legend(frameon=False, fontsize="small")
-        else:
-            axes.text(0.5, 0.5, "nothing logged", ha="center", transform=axes.transAxes)
+        axes.set_yscale("log" if log else "linear")
+        axes.legend(frameon=False, fontsize="small")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.spines[["top", "right"]].set_visible(False)
     return as_svg(figure)

@@ -39,8 +39,10 @@ def check_video_path(path: Path) -> None:
         raise UserError(f"{path} is a folder. Give the video another name.")
 
 
-def write_video(path: Path, frames: Iterable[np.ndarray], rate_hz: float) -> None:
-    """Frames [H, W, 3], with even sides."""
+def write_video(
+    path: Path, frames: Iterable[np.ndarray], rate_hz: float, comment: str = ""
+) -> None:
+    """Frames [H, W, 3], with even sides. A GIF does not keep the comment."""
     path.parent.mkdir(parents=True, exist_ok=True)
     frames = iter(frames)
     first = next(frames)
@@ -52,6 +54,7 @@ def write_video(path: Path, frames: Iterable[np.ndarray], rate_hz: float) -> Non
             )
         return
     with atomic_path(path) as partial, av.open(str(partial), "w") as container:
+        container.metadata["comment"] = comment
         rate = Fraction(rate_hz).limit_denominator(1000)
         stream = container.add_stream("h264", rate, {"crf": "24", "preset": "veryfast"})
         stream.height, stream.width = first.shape[:2]

@@ -50,6 +50,8 @@ class ProgressDisplay:
     def _describe(self, first: Mapping[str, float], last: Mapping[str, float]) -> str:
         success = ", ".join(f"{name} {value:.0%}" for name, value in self._success.items())
         parts = [f"success: {success or 'not scored yet'}"]
+        if "vision/loss" in last:
+            parts = [f"loss {last['vision/loss']:.3f}"]
         if "real/episodes" in last:
             waiting = ", waiting for the robot" * bool(last["real/waiting"])
             parts.append(f"{last['real/episodes']:.0f} real episodes{waiting}")

@@ -3,7 +3,7 @@
 import collections
 import time
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -36,47 +36,58 @@ class Rig(NamedTuple):
     scorer: Scorer
 
 
+class Recording:
+    """An episode as it is made."""
+
+    def __init__(self, station: Station) -> None:
+        self._station, self._started_unix_s = station, time.time()
+        self.rows: dict[str, Any] = collections.defaultdict(list)
+
+    def observe(self) -> dict[str, np.ndarray]:
+        now_s, observation = self._station.now(), self._station.observe()
+        frame_age_s = max(now_s - min(self._station.reading.frame_times_s), 0)
+        for key, value in (observation | {"time_s": now_s, "frame_age_s": frame_age_s}).items():
+            self.rows[key].append(value)
+        return observation
+
+    def episode(self, kind: str, env: EnvConfig, policy_sha256: str, ending: str) -> Episode:
+        info = EpisodeInfo(
+            spec=build_spec(env),
+            task=env.task,
+            robot=kind,
+            cell=to_data(env.cell),
+            policy_sha256=policy_sha256,
+            started_unix_s=self._started_unix_s,
+            steps=len(self.rows["action"]),
+            ending=ending,
+        )
+        arrays = {key: np.array(self.rows[key], dtype) for key, (_, dtype) in layout(info).items()}
+        arrays["time_s"] -= arrays["time_s"][0]
+        return Episode(info, arrays)
+
+
 def run_episode(
     rig: Rig, policy: Policy, policy_sha256: str = "", watch: Callable[[], None] = lambda: None
 ) -> Episode:
     """Runs from wherever the arm is, and leaves it holding still."""
-    station, rows = rig.station, collections.defaultdict(list)
-
-    def observe() -> dict[str, np.ndarray]:
-        now_s = station.now()
-        observation = station.observe()
-        frame_age_s = max(now_s - min(station.reading.frame_times_s), 0)
-        for key, value in (observation | {"time_s": now_s, "frame_age_s": frame_age_s}).items():
-            rows[key].append(value)
-        return observation
-
     policy.reset()
-    started_unix_s, observation = time.time(), observe()
+    station, recording = rig.station, Recording(rig.station)
+    observation, rows = recording.observe(), recording.rows
     while len(rows["action"]) < rig.env.episode_steps:
         rows["action"].append(station.act(policy(observation)))
         rows["latency_s"].append(station.now() - rows["time_s"][-1])
         station.wait()
-        observation = observe()
+        observation = recording.observe()
         watch()
         if station.servo.pressed:
             break
     pressed = station.servo.pressed
     station.hold()
-    info = EpisodeInfo(
-        spec=build_spec(rig.env),
-        task=rig.env.task,
-        robot=rig.kind,
-        cell=to_data(rig.env.cell),
-        policy_sha256=policy_sha256,
-        started_unix_s=started_unix_s,
-        steps=len(rows["action"]),
-        ending="force limit" if pressed else "time limit",
-    )
-    arrays = {key: np.array(rows[key], dtype) for key, (_, dtype) in layout(info).items()}
-    arrays["time_s"] -= arrays["time_s"][0]
     if pressed:
         station.retreat()
-    return Episode(info, arrays)
+    return recording.episode(
+        rig.kind, rig.env, policy_sha256, "force limit" if pressed else "time limit"
+    )
 
 
 def run_trial(rig: Rig, policy: Policy, seed: int, index: int) -> tuple[Episode, tuple[bool, bool]]:

@@ -1,5 +1,6 @@
 """Questions for the person at the robot. The arm holds still while they wait."""
 
+import select
 import sys
 import termios
 
@@ -15,6 +16,13 @@ def wait_for_enter(request: str) -> str:
     if not line:
         raise Halt(f"Nobody is there to answer: {request}")
     return line.strip().lower()
+
+
+def typed() -> str | None:
+    """A line, if one is waiting."""
+    if not select.select([sys.stdin], [], [], 0)[0]:
+        return None
+    return sys.stdin.readline().strip().lower()
 
 
 def ask_yes_or_no(question: str) -> bool:

@@ -8,7 +8,6 @@ from ..envs.cell import FINGERTIP_M
 from ..envs.config import EnvConfig
 from ..envs.draws import Draws
 from ..envs.starts import draw_places, draw_tool_pose
-from ..envs.tasks import TASKS
 from . import operator
 from .config import RealConfig
 from .cube_finder import IMAGE_PX, CubeFinder, CubeNotFound, Cubes, ground_height
@@ -29,17 +28,24 @@ _FINGER_THICKNESS_M = 0.012
 class Reset:
     def __init__(self, station: Station, env: EnvConfig, config: RealConfig) -> None:
         self._station, self._env, self._cell = station, env, env.cell
-        self._names = [cube.name for cube in TASKS[env.task].objects]
-        scripted = config.reset == "scripted"
+        self._names = [cube.name for cube in env.definition.objects]
+        # The script knows only cubes.
+        scripted = config.reset == "scripted" and not env.definition.family
         self._finder = CubeFinder(env.cell, config.cubes, len(self._names)) if scripted else None
         self._box = widened(env.cell, config.safety.reset_reach_m)
 
     def __call__(self, draws: Draws) -> None:
+        family = self._env.definition.family
         try:
             if self._finder is None:
-                self._ask("Scatter the cubes.")
+                self._ask(f"Scatter the {'objects' if family else 'cubes'}.")
             elif problem := self._scatter(self._finder, draws):
                 self._ask(f"The reset {problem}. Scatter the cubes.")
+            if family == "place":
+                operator.wait_for_enter("Hold the object between the fingers. Enter closes them.")
+                set_gripper(self._station, True)
+                self._station.hold()
+                operator.wait_for_enter("Stand clear, then press Enter.")
             self._go(draw_tool_pose(self._env, draws)[0])
         except Blocked:
             raise Halt("Something blocked the arm on its way to the start.") from None

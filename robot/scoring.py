@@ -8,7 +8,6 @@ import numpy as np
 
 from ..envs import cameras, goals
 from ..envs.config import EnvConfig
-from ..envs.tasks import TASKS
 from . import operator
 from .config import CubesConfig
 from .station import Station
@@ -77,7 +76,7 @@ class ArucoScorer:
 
     def locate(self, images: Sequence[np.ndarray]) -> np.ndarray:
         """Each cube's centre [K, 3], or NaN where no camera sees a tag of it."""
-        objects = len(TASKS[self._env.task].objects)
+        objects = len(self._env.definition.objects)
         sightings = [[] for _ in range(objects)]
         views = zip(images, self._station.image_fovs_deg, self._env.cell.cameras, strict=True)
         for image, fov_deg, camera in views:

@@ -45,7 +45,16 @@ def test_no_script_hides_another_module(root):
     assert not names & sys.stdlib_module_names
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"], ["evaluate", "--help"]])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--help"],
+        ["train", "--help"],
+        ["evaluate", "--help"],
+        ["one-shot", "train", "--help"],
+        ["cluster", "--help"],
+    ],
+)
 def test_help_loads_nothing_heavy(arguments):
     script = (
         "import atexit, sys; from sim2arm.launch.cli import main;"

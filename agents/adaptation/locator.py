@@ -21,7 +21,8 @@ from ...envs.scene import GRIPPER_MATERIALS
 from ...losses.keypoint import keypoint_loss
 from ...losses.mpo import Metrics
 from ...replay.blocks import Blocks, draw_sequences
-from ..networks import Params, linear
+from ..grids import around, layer, merged
+from ..networks import Params
 from ..updates import COMPILER, decay
 
 _BATCH, _UPDATES = 32, 32
@@ -84,29 +85,13 @@ def _network(pixels: Array, background: Array, gain: Array) -> tuple[Array, Arra
     """Images [B, C, H, W, 3] and channel gains [B, 3] to what `keypoint_loss` takes."""
     (batch, count), side = pixels.shape[:2], pixels.shape[2] // _CELL_PX
     gain = jnp.tile(jnp.repeat(gain, count, axis=0), 16)[:, None, None]
-    x, empty = (gain * _merged(a.reshape(-1, *a.shape[2:]), 4) for a in (pixels, background))
+    x, empty = (gain * merged(a.reshape(-1, *a.shape[2:]), 4) for a in (pixels, background))
     x = jnp.concatenate([jnp.minimum(jnp.abs(x - empty) / 12, 2), x / 64 - 1.5], axis=-1)
-    x = _layer(_merged(_layer(x, 16, "patches"), 2), 24, "merge")
-    x = _layer(_around(_layer(_around(x), 24, "near")), 32, "far")
+    x = layer(merged(layer(x, 16, "patches"), 2), 24, "merge")
+    x = layer(around(layer(around(x), 24, "near")), 32, "far")
     x = hk.Linear(3, w_init=jnp.zeros, name="votes")(x.reshape(-1, 32)).reshape(batch, count, -1, 3)
     cells = jnp.array(cameras.pixel_points(side).reshape(-1, 2))
     return x[..., 0], cells + x[..., 1:] / 4, cells
-
-
-def _layer(x: Array, width: int, name: str) -> Array:
-    return jax.nn.relu(linear(width, name)(x.reshape(-1, x.shape[-1]))).reshape(*x.shape[:-1], -1)
-
-
-def _merged(x: Array, size: int) -> Array:
-    """Each square of cells in [N, H, W, D] as one cell."""
-    count, side = len(x), x.shape[1] // size
-    return x.reshape(count, side, size, side, -1).swapaxes(2, 3).reshape(count, side, side, -1)
-
-
-def _around(x: Array) -> Array:
-    """Each cell beside its eight neighbours."""
-    side, padded = x.shape[1], jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    return jnp.concatenate([padded[:, i : i + side, j : j + side] for i, j in np.ndindex(3, 3)], -1)
 
 
 @jax.jit

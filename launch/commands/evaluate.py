@@ -17,7 +17,7 @@ class Arguments:
     policy: tyro.conf.Positional[str]
     """A policy file, pretrained:stack, or expert for the scripted expert."""
     task: str | None = None
-    """stack or lift. By default, the task that the policy learned."""
+    """stack, lift or a one-shot task such as push:12. By default, the policy's own."""
     episodes: int = 200
     """How many to run."""
     seed: int = 0

@@ -166,6 +166,8 @@ def _check_hosts(cluster: Cluster, orders: list[Order]) -> None:
 
 
 def _on_learners_host(cluster: Cluster, command: str) -> None:
-    """Runs it on the file that marks a run as ended."""
-    script = f"{command} {shlex.quote(os.path.join('.', parts.run_folder(cluster), files.ENDED))}"
+    """Runs it on the file that marks a run as ended, if the run ever began."""
+    folder = os.path.join(".", parts.run_folder(cluster))
+    config, ended = (shlex.quote(f"{folder}/{name}") for name in (files.CONFIG, files.ENDED))
+    script = f"if test -e {config}; then {command} {ended}; fi"
     Ssh(cluster.ssh_options).run(cluster.learner.host or None, script)

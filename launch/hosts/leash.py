@@ -13,7 +13,11 @@ SILENCE_S = 180
 
 def hold() -> None:
     """As Ctrl-C would, once standard input closes or falls silent."""
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def interrupt(*_: object) -> None:
+        raise KeyboardInterrupt("Ended, as the cluster's command has ended or asked.")
+
+    signal.signal(signal.SIGINT, interrupt)
     leash = os.dup(sys.stdin.fileno())
     # Children must not take the beats, or mistake them for an operator's answers.
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())

@@ -44,6 +44,8 @@ def environment() -> dict[str, str]:
         "LD_LIBRARY_PATH": os.pathsep.join(filter(None, libraries)),
         "TF_CPP_MIN_LOG_LEVEL": "2",
         "OPENBLAS_NUM_THREADS": "1",
+        # Each of Reverb's short-lived threads would leave freed blocks in an arena of its own.
+        "MALLOC_ARENA_MAX": "2",
         "PYTHONUNBUFFERED": "1",
         # gRPC would send even loopback traffic to a configured web proxy.
         "grpc_proxy": "",

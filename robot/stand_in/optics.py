@@ -43,8 +43,15 @@ class RaycastView:
 
     def __init__(self, model: MjModel, cell: Cell, floor_image: str | None, side: int) -> None:
         self._renderer, self._look = Renderer(model, side), plain_look(cell, plain_colours(model))
+        self._plain = self._look.surfaces.copy()
         self._depth = np.empty((1, len(cell.cameras), side * side), np.float32)
         self._floor = self._project(cell, floor_picture(floor_image), side) if floor_image else None
+
+    @property
+    def surfaces(self) -> np.ndarray:
+        """The plain ones anew, for the caller to change."""
+        self._look.surfaces[:] = self._plain
+        return self._look.surfaces
 
     def __call__(self, layout: np.ndarray) -> np.ndarray:
         images = self._renderer.render(layout, self._look, depth=self._depth)[0]

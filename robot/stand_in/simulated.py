@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...core.errors import UserError
 from ...envs import observations
 from ...envs.arm import SAWYER
 from ...envs.cell import Cell
 from ...envs.config import NO_RANDOMIZATION, EnvConfig
 from ...envs.draws import Draws, Stream
 from ...envs.physics import Physics
-from ...envs.tasks import TASKS
+from ...envs.tasks import find_task
 from ..config import StandInConfig
 from ..interface import Reading
 from ..safety import Safety
@@ -30,6 +31,8 @@ class StandInRobot:
     def __init__(self, config: StandInConfig, task: str, side: int = 128) -> None:
         env = EnvConfig(task=task, cell=_true_cell(config), randomization=NO_RANDOMIZATION)
         self.physics, self._sensor = Physics(env, 1), Sensor(config, side)
+        if config.renderer == "opengl" and env.definition.family:
+            raise UserError('One-shot tasks need a stand-in whose renderer is "raycast".')
         if config.renderer == "opengl":
             from .workshop import OpenGlView
 
@@ -44,8 +47,10 @@ class StandInRobot:
     def restart(self, draws: Draws) -> None:
         """Puts the arm and the cubes where a simulated episode with the same draws begins."""
         self.physics.reset(draws)
+        if isinstance(self._view, RaycastView):
+            self.physics.dress(self._view.surfaces)
         self._generator = np.random.default_rng(draws.integers(0, 2**31))
-        self._velocity, self._close = np.zeros(len(SAWYER.joints)), False
+        self._velocity, self._close = np.zeros(len(SAWYER.joints)), self.physics.starts_closed
 
     def advance(self) -> None:
         self.physics.drive(self._velocity, self._close)
@@ -82,7 +87,7 @@ class StandInStation(Station):
     """It is its own reset and its own scorer, which alone see the cubes' poses."""
 
     def __init__(self, config: StandInConfig, task: str, speed: float = 1.0) -> None:
-        self._stand_in, self._task = StandInRobot(config, task), TASKS[task]
+        self._stand_in, self._task = StandInRobot(config, task), find_task(task)
         self._delay_steps = config.delay_steps
         fovs_deg = [camera.fov_deg for camera in config.cell.cameras]
         super().__init__(self._stand_in, config.cell, _SAFETY, fovs_deg, speed)
@@ -96,7 +101,7 @@ class StandInStation(Station):
         self.servo = Servo(self.robot, self.cell, _SAFETY, self.now)
         self.servo.start()
         self._stand_in.time_s += self._stand_in.physics.model.opt.timestep
-        self._waiting = collections.deque([np.array([0.0, 0, 0, 0, -1])] * self._delay_steps)
+        self._waiting = collections.deque([self._stand_in.physics.idle_action] * self._delay_steps)
         self._success = False
         self.hold()
 

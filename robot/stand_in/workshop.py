@@ -16,7 +16,6 @@ from ...envs import cameras, scene
 from ...envs.cell import Cell
 from ...envs.config import EnvConfig
 from ...envs.engine import mujoco
-from ...envs.tasks import TASKS
 from ..config import CubesConfig
 from .optics import floor_picture
 
@@ -119,7 +118,7 @@ def _furnish(env: EnvConfig, floor_image: str | None, side: int) -> Any:
         spec.worldbody.add_camera(pos=pose[:3], quat=quat, fovy=camera.fov_deg)
     if floor_image:
         _wrap(spec, "floor", floor_picture(floor_image), mujoco.mjtTexture.mjTEXTURE_2D)
-    for cube, (tag, *_) in zip(TASKS[env.task].objects, CubesConfig().tag_ids, strict=False):
+    for cube, (tag, *_) in zip(env.definition.objects, CubesConfig().tag_ids, strict=False):
         face = _tagged_face(cube.colour, tag, CubesConfig().tag_size_m / Cell.cube_size_m)
         _wrap(spec, cube.name, face, mujoco.mjtTexture.mjTEXTURE_CUBE)
     for shape, size, place, colour in _CLUTTER:

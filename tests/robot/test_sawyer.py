@@ -1,5 +1,6 @@
 import json
 import socket
+import subprocess
 import time
 import xmlrpc.client
 
@@ -28,6 +29,36 @@ def test_the_shipped_policy_stacks_after_each_unattended_reset(fake, sim2arm, tm
         assert np.median(np.diff(arrays["time_s"])) == pytest.approx(0.05, rel=0.02)
     assert {(0, 1)} <= set(stacked) <= {(0, 1), (0, 0)} and report["speed"] < 0.01
     assert json.loads(sim2arm("data", "info", tmp_path, "--json").stdout)["episodes"] == 2
+
+
+def test_hand_guiding_is_recorded_as_actions_and_no_joint_is_commanded(
+    fake, sim2arm_command, tmp_path
+):
+    def answer(prompt, line):
+        said = ""
+        while prompt not in said:
+            more = process.stderr.read(1)
+            assert more, said
+            said += more
+        process.stdin.write(line)
+
+    command = [sim2arm_command, "demonstrate", "--robot", fake.cell_file(), "--task", "push"]
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen([*command, "--out", tmp_path], **pipes) as process:
+        answer("Keep clear", "\n")
+        answer("Enter records", "\n")
+        answer("Recording", "")
+        way = np.sign((0.6, 0, 0.17) - np.array(fake.report()["tool"])) * (0.5, 0.25, 0)
+        fake.guide([*way, 0])
+        for line in ("g\n", "\n"):
+            time.sleep(0.7)
+            process.stdin.write(line)
+        answer("Enter records", "q\n")
+    assert process.returncode == 0 and fake.report()["commands"] == 0
+    ((info, arrays),) = map(read_episode, episode_files(tmp_path).values())
+    assert (info.task, info.ending) == ("push", "operator")
+    np.testing.assert_allclose(np.median(arrays["action"][:, :3], axis=0), way, atol=0.1)
+    assert arrays["action"][[0, -1], 4].tolist() == [-1, 1] and arrays["proprio"][-1, 4] < 0.06
 
 
 def test_the_reset_fetches_cornered_cubes(fake):

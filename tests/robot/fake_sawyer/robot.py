@@ -23,6 +23,7 @@ from std_msgs.msg import Bool, Empty, Float64
 
 from sim2arm.envs import goals
 from sim2arm.envs.cell import Cell
+from sim2arm.envs.controller import Controller
 from sim2arm.envs.draws import Draws, Stream
 from sim2arm.robot.config import StandInConfig
 from sim2arm.robot.stand_in.simulated import StandInRobot
@@ -31,6 +32,7 @@ LIMB = "/robot/limb/right"
 NAMES = [f"right_j{joint}" for joint in range(7)]
 ACCELERATIONS = np.array([10, 8, 10, 10, 12, 12, 12])
 PERIOD_S, SIDE, FOV_DEG = 0.01, 160, 40.0
+HAND = Controller(StandInRobot.arm, Cell())
 
 
 class Fake:
@@ -73,6 +75,7 @@ class Fake:
         self.enabled, self.close, self.opening_m, self.timeout_s = False, False, 0.085, 0.2
         self.velocity, self.asked, self.asked_at = np.zeros(7), np.zeros(7), 0.0
         self.moving_at, self.stacked, self.frames = 0.0, [], None
+        self.guided = np.zeros(4)
 
     def fail(self, fault):
         self.faults.add(fault)
@@ -85,6 +88,10 @@ class Fake:
         """Each cube's x, y, z and yaw."""
         rows = [(x, y, z, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)) for x, y, z, yaw in poses]
         self.body.physics.batch.qpos[0, 9:] = np.ravel(rows)
+
+    def guide(self, velocity):
+        """A hand on the cuff, which works only while the robot is enabled. 1 is 0.1 m/s."""
+        self.guided = np.array(velocity, float)
 
     def report(self):
         world = self.body.physics.read()
@@ -120,7 +127,11 @@ class Fake:
         self.enabled &= "e-stop" not in self.faults
         live = self.enabled and time.monotonic() - self.asked_at < self.timeout_s
         limit = ACCELERATIONS * PERIOD_S
-        self.velocity = self.velocity + np.clip(live * self.asked - self.velocity, -limit, limit)
+        wanted = live * self.asked
+        if self.enabled and self.guided.any():
+            tool = HAND.locate(self.body.read().angles_rad[None])
+            wanted = HAND.joint_velocity(tool, self.guided[None])[0]
+        self.velocity = self.velocity + np.clip(wanted - self.velocity, -limit, limit)
         self.body.move(self.velocity)
         self.body.grip(self.close)
         self.body.advance()

@@ -1,0 +1,37 @@
+"""Any policy that can be run, whichever kind of file holds it."""
+
+import os
+from typing import TYPE_CHECKING, TypeAlias
+
+from ..core.errors import UserError
+from .policy import NeuralPolicy
+from .policy_file import ONE_SHOT_KINDS, kind_of, load_policy, locate, policy_hash
+
+if TYPE_CHECKING:
+    from .one_shot.model import Imitation
+
+AnyPolicy: TypeAlias = "NeuralPolicy | Imitation"
+
+
+def load_any(source: str | os.PathLike[str]) -> AnyPolicy:
+    if kind_of(locate(os.fspath(source))) not in ONE_SHOT_KINDS:
+        return load_policy(source)
+    # They load the renderer, which would slow the loading of every other policy.
+    from .one_shot.model import Imitation
+    from .one_shot.model_file import load_model
+
+    if not isinstance(model := load_model(source), Imitation):
+        raise UserError(
+            f"{source} is a one-shot model, which acts only once it has seen a video. Use `sim2arm"
+            " one-shot imitate VIDEO`, or score it with `sim2arm one-shot evaluate`."
+        )
+    return model
+
+
+def identity(policy: AnyPolicy) -> str:
+    """The SHA-256 that its file carries."""
+    if isinstance(policy, NeuralPolicy):
+        return policy_hash(policy)
+    from .one_shot.model_file import model_hash
+
+    return model_hash(policy)

@@ -1,0 +1,1 @@
+"""One-shot imitation from a video: DAML, its baselines, and our default."""

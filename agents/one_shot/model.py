@@ -1,0 +1,95 @@
+"""A trained one-shot model, and the policy that it makes of a video."""
+
+import dataclasses
+import functools
+from typing import Any, Literal
+
+import jax
+import numpy as np
+
+from ...core.settings import from_data
+from ...core.spec import ACTION_SIZE, VISION_KEYS, Observation, Spec
+from ...envs.cell import Cell
+from ..networks import Params
+from ..policy import checked_inputs
+from .baselines import Conditioned
+from .config import VIDEO_PX, MethodName, ModelConfig
+from .daml import Daml
+from .method import Control, Example, Lesson, Method
+from .pointer import Pointer
+
+_METHODS: dict[MethodName, type[Method]] = {
+    "pointer": Pointer,
+    "daml": Daml,
+    "daml-linear": Daml,
+    "contextual": Conditioned,
+    "lstm": Conditioned,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Description:
+    kind: Literal["one-shot", "imitation"]
+    spec: Spec
+    network: ModelConfig
+    task: str
+    """Of an imitation. A model has none."""
+    cell: dict[str, Any]
+    training: dict[str, Any]
+
+
+def build_method(spec: Spec, config: ModelConfig) -> Method:
+    return _METHODS[config.method](spec, config)
+
+
+def blank_batch(spec: Spec, config: ModelConfig) -> Example:
+    """One task and one moment, for shapes."""
+    senses = [np.zeros((1, 1, *spec.shapes[key]), spec.dtypes[key]) for key in VISION_KEYS]
+    shapes = (ACTION_SIZE,), (2, 2), (len(spec.camera_poses), 4, 2)
+    labels = [np.zeros((1, 1, *shape), np.float32) for shape in shapes]
+    video = np.zeros((1, config.frames, VIDEO_PX, VIDEO_PX, 3), np.uint8)
+    return Example(video, np.zeros(1, int), np.zeros((1, config.frames, 4, 2)), *senses, *labels)
+
+
+class Model:
+    def __init__(self, description: Description, params: Params) -> None:
+        self.description, self.params = description, params
+        self.method = build_method(description.spec, description.network)
+
+    def imitate(self, videos: np.ndarray, task: str = "") -> "Imitation":
+        """From frames [T, 64, 64, 3]. Several videos [N, ...] give a policy for batches of N."""
+        lessons = _watch(self.method, self.params, videos.reshape(-1, *videos.shape[-4:]))
+        description = dataclasses.replace(self.description, kind="imitation", task=task)
+        return Imitation(description, self.params, jax.block_until_ready(lessons))
+
+
+class Imitation(Model):
+    """It remembers what it has seen, so `reset` must come before each episode."""
+
+    keys = VISION_KEYS
+
+    def __init__(self, description: Description, params: Params, lessons: Lesson) -> None:
+        super().__init__(description, params)
+        self.lessons, self._cell = lessons, from_data(Cell(), description.cell)
+        self._control: Control | None = None
+
+    def for_simulation(self) -> "Imitation":
+        return self
+
+    def reset(self) -> None:
+        self._control = None
+
+    def __call__(self, observation: Observation) -> np.ndarray:
+        inputs, batch = checked_inputs(self.description, self.keys, observation)
+        if self._control is None:
+            count = len(inputs["proprio"])
+            lessons = jax.tree.map(
+                lambda x: np.broadcast_to(x, (count, *x.shape[1:])), self.lessons
+            )
+            self._control = self.method.control(self.params, jax.device_put(lessons), self._cell)
+        return self._control(inputs).reshape(*batch, ACTION_SIZE)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _watch(method: Method, params: Params, videos: Any) -> Lesson:
+    return method.watch(params, videos)

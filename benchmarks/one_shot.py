@@ -1,0 +1,54 @@
+"""The one-shot tables. Usage: python benchmarks/one_shot.py [ROW...]. With no row, all of them.
+
+Finished rows are kept and skipped, and a row that was interrupted is resumed.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from sim2arm.reports.metrics import read_metrics
+
+RESULTS = Path(__file__).parent / "results" / "one_shot.json"
+ONE_SHOT = (sys.executable, "-m", "sim2arm.launch", "one-shot")
+LARGE = {name: f"--shift large --background {name}" for name in ("seen", "novel-1", "novel-2")}
+OWN = {"own shift": ""}
+# For each row: how it is trained, and each way in which it is scored.
+ROWS = {
+    "default": ("", OWN | {name: f"{flags} --families push" for name, flags in LARGE.items()}),
+    "daml": ("--model.method daml --shift body --minutes 45", OWN),
+    "daml-large": ("--model.method daml --shift large --families push --minutes 15", LARGE),
+} | {
+    f"{method}-{shift}": (
+        f"--model.method {method} --shift {shift} --families place push --minutes 15",
+        OWN,
+    )
+    for shift in ("body", "none")
+    for method in ("daml", "daml-linear", "contextual", "lstm")
+}
+
+
+def measure(name: str) -> dict[str, object]:
+    (flags, scorings), run = ROWS[name], Path("runs", f"benchmark-one-shot-{name}")
+    if not (run / "policy.safetensors").exists():
+        resume = ["--resume"] * (run / "config.toml").exists()
+        train = [*ONE_SHOT, "train", f"--run-dir={run}", "--tasks=4", *flags.split(), *resume]
+        subprocess.run(train, check=True)
+    last = read_metrics(run / "metrics.csv")[-1]
+    row: dict[str, object] = {"minutes": round(last["seconds"] / 60, 1), "videos": last["steps"]}
+    for scoring, more in scorings.items():
+        evaluate = [*ONE_SHOT, "evaluate", run / "policy.safetensors", "--json", *more.split()]
+        row[scoring] = json.loads(subprocess.check_output(evaluate))["families"]
+    return row
+
+
+def finished() -> dict[str, object]:
+    return json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ROWS:
+        if name not in finished():
+            row = measure(name)
+            RESULTS.write_text(json.dumps(finished() | {name: row}, indent=1) + "\n")

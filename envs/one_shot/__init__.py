@@ -1,0 +1,1 @@
+"""Tasks whose objects vary, and a simulated demonstrator who shows which one is meant."""

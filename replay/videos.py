@@ -1,0 +1,84 @@
+"""An ordinary video file as a few small, square frames."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import av
+import numpy as np
+from av.error import FFmpegError
+from PIL import Image, ImageOps
+
+from ..core.errors import UserError
+
+SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".gif")
+MAX_SECONDS, MAX_FRAMES = 120, 30_000
+
+_FORMATS = "mov,matroska,avi,gif"
+# Frames are first shrunk to this many times their final size, which is quick.
+_OVERSAMPLING = 4
+
+
+class Video(NamedTuple):
+    frames: np.ndarray  # [T, side, side, 3]
+    comment: str
+
+
+def read_video(path: Path, count: int, side: int) -> Video:
+    """Evenly spread in time, upright, and cut to their central square."""
+    try:
+        # Other formats, such as playlists, would have FFmpeg open further files or addresses.
+        with (
+            path.open("rb") as file,
+            av.open(file, "r", options={"format_whitelist": _FORMATS}) as video,
+        ):
+            if not video.streams.video:
+                raise UserError(f"{path} has no picture.")
+            return Video(_spread(path, video, count, side), video.metadata.get("comment", ""))
+    except (FFmpegError, ValueError, OSError) as error:
+        cause = (
+            "it is empty"
+            if path.is_file() and not path.stat().st_size
+            else getattr(error, "strerror", None) or error
+        )
+        raise UserError(f"Cannot read {path} as an MP4, MOV or GIF: {cause}.") from error
+
+
+def _spread(path: Path, video: Any, count: int, side: int) -> np.ndarray:
+    stream, times_s = video.streams.video[0], _times(path, video)
+    if len(times_s) < 2:
+        raise UserError(f"{path} has {len(times_s)} frames, so it shows no motion.")
+    wanted = np.linspace(times_s[0], times_s[-1], count)
+    nearest = np.abs(times_s - wanted[:, None]).argmin(axis=1)
+    video.seek(0)
+    stream.thread_type, frames = "AUTO", {}
+    for index, frame in enumerate(video.decode(stream)):
+        if index in nearest:
+            frames[index] = _square(frame, float(stream.sample_aspect_ratio or 1), side)
+    if nearest[-1] not in frames:
+        raise UserError(f"{path} is cut short or damaged: its last frames cannot be decoded.")
+    return np.stack([frames[index] for index in nearest])
+
+
+def _times(path: Path, video: Any) -> np.ndarray:
+    """Of every frame. This decodes nothing, so a long video is refused quickly."""
+    times_s: list[float] = []
+    for packet in video.demux(video=0):
+        # Trimming on a phone leaves frames in the file, marked as not to be shown.
+        if packet.size and not packet.is_discard:
+            times_s.append(
+                float((packet.dts if packet.pts is None else packet.pts) * packet.time_base)
+            )
+            if times_s[-1] - times_s[0] > MAX_SECONDS or len(times_s) > MAX_FRAMES:
+                raise UserError(
+                    f"{path} is longer than {MAX_SECONDS} s or {MAX_FRAMES:,} frames. Cut it down"
+                    " to the one demonstration."
+                )
+    return np.sort(times_s)
+
+
+def _square(frame: Any, pixel_aspect: float, side: int) -> np.ndarray:
+    size = np.array([frame.width * pixel_aspect, frame.height])
+    width, height = (size * _OVERSAMPLING * side / size.min()).round().astype(int).tolist()
+    image = frame.to_image(width=width, height=height, interpolation="AREA")
+    square = ImageOps.fit(image, (side, side), Image.Resampling.BOX)
+    return np.rot90(np.asarray(square), round(frame.rotation / 90))

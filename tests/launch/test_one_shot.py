@@ -1,0 +1,69 @@
+import json
+import shutil
+
+import pytest
+
+from sim2arm.agents import load_model
+from sim2arm.launch.cli import main
+from sim2arm.replay.episodes import episode_files, read_info
+from sim2arm.reports.metrics import read_metrics
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """In this process, which has compiled what earlier tests needed."""
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: main(list(map(str, arguments))) or capsys.readouterr()
+
+
+def test_a_video_becomes_a_policy_whose_episodes_can_be_learned_from(run, refused, tmp_path):
+    run("one-shot", "film", "place:3", "--out", "it's.mp4", "--shift", "large")
+    assert "place:3" in run("one-shot", "imitate", "it's.mp4").out
+    policy = "it's.safetensors"
+    assert json.loads(run("evaluate", policy, "--episodes", 8, "--json").out)["success"] >= 0.75
+    stand_in = ["--robot", "stand-in:lab", "--episodes", 1]
+    run("collect", policy, *stand_in, "--out", "mine/tray")
+    assert read_info(episode_files(tmp_path / "mine" / "tray")[0]).task == "place:3"
+
+    # A GIF does not name its task, so the model must see which it is.
+    run("one-shot", "film", "push:3", "--out", "b.gif")
+    assert "Task:   push\n" in run("one-shot", "imitate", "b.gif").out
+    assert "only by luck" in run("evaluate", "b.safetensors", "--episodes", 1).err
+    assert "not an imitation" in refused("one-shot", "imitate", "b.gif", "--out", "it's.mp4")
+
+    flags = ["one-shot", "train", "--data", "mine", "--from", "pretrained:one-shot"]
+    flags += ["--run-dir", "run", "--families", "place", "--data-share", 1, "--batch", 4]
+    flags += ["--steps", 640, "--tasks", 3]
+    assert "0 videos and 1 episodes" in refused(*flags)
+    shutil.copy("it's.mp4", "mine/tray/IMG_1.MP4")
+    (tmp_path / "mine" / "tray" / "._IMG_1.MP4").write_text("left by a Mac")
+    assert "place" in run(*flags).out and (tmp_path / "run" / "report.html").exists()
+    first, *_, last = read_metrics(tmp_path / "run" / "metrics.csv")
+    assert last["steps"] == 640 and last["vision/loss"] < first["vision/loss"]
+    assert load_model("run/policy.safetensors").description.training["settings"]["data"] == "mine"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["one-shot", "trian"], "Did you mean 'train'"),
+        (["one-shot", "imitate", "absent.mp4"], "No such file"),
+        (["one-shot", "evaluate", "pretrained:stack"], "is a vision policy"),
+        (["one-shot", "film", "push", "--out", "a.mp4"], "a family and a number"),
+        (["one-shot", "train", "--data", "absent"], "no folder at"),
+        (
+            ["one-shot", "train", "--from", "pretrained:one-shot", "--model.method", "daml"],
+            "another network",
+        ),
+        (["train", "--task", "push"], "sim2arm one-shot train"),
+        (["evaluate", "expert", "--task", "lift:3"], "take a :NUMBER"),
+        (
+            ["demonstrate", "--robot", "stand-in", "--task", "push", "--out", "a"],
+            "no hand can guide",
+        ),
+    ],
+)
+def test_a_mistake_is_named_and_writes_nothing(refused, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    assert message in refused(*arguments)
+    assert not list(tmp_path.iterdir())

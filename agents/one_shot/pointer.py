@@ -146,7 +146,7 @@ class Pointer(Method):
 def _looking_back(reading: Reading, keys: Array) -> Array:
     """[B, 2, V G]: the log odds that each cell's own best match in the video is the object shown.
 
-    A change of light can make both of two look-alikes resemble the target. Only one is matched back.
+    A change of light can make two look-alikes both resemble the target. Only one matches back.
     """
     weighted = reading.strictness[:, :, None] * reading.keys[:, None]
     bias = reading.presence - (weighted * reading.keys[:, None]).sum(axis=-1)

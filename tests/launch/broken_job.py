@@ -4,5 +4,5 @@ from sim2arm.launch.stage1 import Stage1
 
 
 class BrokenActor(Stage1):
-    def actor(self, index, replay, weights):
+    def actor(self, kind, number, replay, weights):
         raise ZeroDivisionError("the actor's own words")

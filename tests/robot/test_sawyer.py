@@ -54,7 +54,8 @@ def test_hand_guiding_is_recorded_as_actions_and_no_joint_is_commanded(
             time.sleep(0.7)
             process.stdin.write(line)
         answer("Enter records", "q\n")
-    assert process.returncode == 0 and fake.report()["commands"] == 0
+        said = process.stderr.read()
+    assert process.returncode == 0 and fake.report()["commands"] == 0, said
     ((info, arrays),) = map(read_episode, episode_files(tmp_path).values())
     assert (info.task, info.ending) == ("push", "operator")
     np.testing.assert_allclose(np.median(arrays["action"][:, :3], axis=0), way, atol=0.1)

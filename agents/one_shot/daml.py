@@ -1,6 +1,7 @@
 """Domain-adaptive meta-learning: gradient steps on a loss that was itself learned."""
 
 import dataclasses
+from typing import Any
 
 import haiku as hk
 import jax
@@ -53,7 +54,7 @@ class Daml(Visuomotor):
         )
 
     def run(self, params: Params, lessons: Lesson, inputs: Inputs) -> Output:
-        def run(phi: Params, pixels: Array, *rest: Array) -> Output:
+        def run(phi: Params, pixels: Array, *rest: Any) -> Output:
             context = jnp.tile(phi["bias"]["z"], (len(pixels), 1))
             return self.head(params | phi, self._own(params | phi, pixels), context, *rest)
 

@@ -1,4 +1,4 @@
-"""Fills replay, from a learning policy or from the scripted expert."""
+"""Fills replay, from a learning policy."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -15,9 +15,7 @@ from ..replay.tables import Replay, Weights
 from .networks import unflatten
 from .policy import NeuralPolicy
 
-_STORED_KEYS = ("state", "proprio", "layout")
-# Noise makes the script show how it recovers.
-_DEMONSTRATION_NOISE = np.array([0.3, 0.3, 0.3, 0.3, 0.0])
+STORED_KEYS = ("state", "proprio", "layout")
 
 
 class Actor:
@@ -56,30 +54,19 @@ class Actor:
 
         while True:
             draws = Draws([generator], simulation.count)
-            yield from _record(simulation, draws, self._policy.keys, act, return_steps)
-
-
-def demonstrate(env: EnvConfig, episodes: int, return_steps: int, seed: int) -> Iterator[Blocks]:
-    """Scripted demonstrations."""
-    generator = np.random.default_rng([Stream.DEMONSTRATION, 0, seed])
-
-    def act(observation: Observation) -> np.ndarray:
-        return generator.normal(observation["expert_action"], _DEMONSTRATION_NOISE)
-
-    draws = Draws([generator], episodes)
-    return _record(Simulation(env, episodes), draws, ("expert_action",), act, return_steps)
+            yield from record(simulation, draws, self._policy.keys, act, return_steps)
 
 
 def example_blocks(env: EnvConfig, return_steps: int) -> Blocks:
     """Blocks with the shapes and types of those that actors write."""
     simulation, writer = Simulation(env, 1), BlockWriter(return_steps)
     simulation.reset(Draws.for_episodes(Stream.TRAINING, 0, [0]))
-    observation = simulation.observe(_STORED_KEYS)
+    observation = simulation.observe(STORED_KEYS)
     writer.append(observation, action=np.zeros((1, ACTION_SIZE)), reward=np.zeros(1))
     return writer.finish(observation)[0]
 
 
-def _record(
+def record(
     simulation: Simulation,
     draws: Draws,
     keys: tuple[str, ...],
@@ -94,11 +81,11 @@ def _record(
     simulation.reset(draws)
     writer = BlockWriter(return_steps)
     while not simulation.truncated:
-        observation = simulation.observe({*keys, *_STORED_KEYS})
+        observation = simulation.observe({*keys, *STORED_KEYS})
         action = np.clip(act(observation), -1, 1)
-        stored = {key: observation[key] for key in _STORED_KEYS}
+        stored = {key: observation[key] for key in STORED_KEYS}
         yield from sound(writer.append(stored, action=action, reward=simulation.step(action)))
-    yield from sound(writer.finish(simulation.observe(_STORED_KEYS)))
+    yield from sound(writer.finish(simulation.observe(STORED_KEYS)))
     diverged = simulation.physics.diverged
     if len(diverged) > 1 and diverged.all():
         raise RunError("Every simulation diverged. Check the cell's and the physics' settings.")

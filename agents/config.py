@@ -76,7 +76,7 @@ class AgentConfig:
     position_weight: float = 6.0
     """The vision agent's auxiliary loss on where the objects are."""
     demonstrations: int = 256
-    """Scripted episodes, kept in their own table."""
+    """Scripted episodes, kept in their own table. With 0 there are none, even recorded."""
     demonstration_share: float = 0.25
     """Their share of each batch."""
     demonstration_weight: float = 15.0

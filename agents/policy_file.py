@@ -19,9 +19,10 @@ from .policy import Description, NeuralPolicy
 from .saving import leaves
 
 FILE_NAMES = {"vision": "policy.safetensors", "state": "teacher.safetensors"}
+VERSION = 3
 ONE_SHOT_KINDS = ("one-shot", "imitation")
 
-_FORMAT = TensorFormat("policy", 2, Description)
+_FORMAT = TensorFormat("policy", VERSION, Description)
 _PRETRAINED = "pretrained:"
 _CORRECTION = {"correction/warp": (3, 3), "correction/colour": COLOUR_SHAPE}
 
@@ -32,7 +33,7 @@ class _Kind:
 
 
 def kind_of(path: Path) -> str:
-    return TensorFormat("policy", 3, _Kind).read(path, with_tensors=False)[0].kind
+    return TensorFormat("policy", VERSION, _Kind).read(path, with_tensors=False)[0].kind
 
 
 def save_policy(policy: NeuralPolicy, path: Path) -> None:

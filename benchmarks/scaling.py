@@ -14,8 +14,8 @@ import numpy as np
 import psutil
 
 from sim2arm.agents import load_policy
-from sim2arm.agents.actor import demonstrate
 from sim2arm.agents.batches import TRANSITIONS_PER_BLOCK, Batcher, blocks_per_round
+from sim2arm.agents.demonstrations import scripted
 from sim2arm.agents.networks import Networks, flatten
 from sim2arm.agents.objectives import Objectives
 from sim2arm.agents.policy_file import FILE_NAMES, run_folder
@@ -82,7 +82,7 @@ def learner(job: Stage1) -> dict[str, object]:
     """For each simulated step that it consumes at the default ratio."""
     replay, rows = MemoryReplay(unlimited(job), 0), {}
     for table in blocks_per_round(AGENT):
-        replay.add(table, joined(list(demonstrate(CONFIG, 16, AGENT.mpo.return_steps, 0))))
+        replay.add(table, joined(list(scripted(CONFIG, 16, AGENT.mpo.return_steps, 0))))
     batcher = Batcher(CONFIG, AGENT, replay, 0)
     updater = Updater(Objectives(Networks(build_spec(CONFIG), AGENT.network), AGENT))
     state, batches = updater.init(0), batcher.next_round()

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,6 +26,21 @@ def atomic_path(path: Path) -> Iterator[Path]:
         _sync(path.parent)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yields a folder to fill, which becomes `path` if the block ends without an error."""
+    path = path.resolve()
+    if path.is_file() or (path.exists() and any(path.iterdir())):
+        raise UserError(f"{path} is not empty. Choose a new folder.")
+    partial = path.with_name(f"{_PARTIAL}{uuid.uuid4().hex}.d")
+    try:
+        partial.mkdir(parents=True)
+        yield partial
+        partial.replace(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -52,7 +68,8 @@ def exclusive(folder: Path) -> Iterator[None]:
 
 def clear_partial_files(folder: Path) -> None:
     for partial in folder.glob(f"{_PARTIAL}*"):
-        partial.unlink(missing_ok=True)
+        if not partial.is_dir():
+            partial.unlink(missing_ok=True)
 
 
 def _sync(path: Path) -> None:

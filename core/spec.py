@@ -21,6 +21,11 @@ VISION_KEYS = ("pixels", "proprio", "camera_pose")
 STATE_KEYS = ("state",)
 
 
+def task_title(task: str) -> str:
+    """Without a task file's hash. An edit to that file does not outdate a robot's episodes."""
+    return task.rpartition("@")[0] or task
+
+
 @dataclasses.dataclass(frozen=True)
 class Spec:
     """What observations hold and what actions mean."""

@@ -44,15 +44,17 @@ class TensorFormat(Generic[T]):
     def digest(self, description: T, tensors: Tensors) -> str:
         return _digest(msgspec.json.encode(description).decode(), tensors)
 
-    def read(self, path: Path, with_tensors: bool = True) -> tuple[T, dict[str, np.ndarray]]:
-        """Reading the tensors also checks the hash."""
+    def read(
+        self, path: Path, with_tensors: bool = True, verify: bool = True
+    ) -> tuple[T, dict[str, np.ndarray]]:
+        """`verify` checks the hash, if the tensors are read."""
         try:
             if path.stat().st_size > _MAX_BYTES:
                 raise UserError(f"{path} is over the limit of {_MAX_BYTES:,} bytes.")
             with safetensors.safe_open(path, "np") as file:
                 header = self._header(path, file.metadata() or {})
                 tensors = {name: file.get_tensor(name) for name in file.keys() * with_tensors}
-            if with_tensors and _digest(header.description, tensors) != header.sha256:
+            if with_tensors and verify and _digest(header.description, tensors) != header.sha256:
                 raise ValueError("its contents do not match their hash")
             return msgspec.json.decode(header.description, type=self.description_type), tensors
         except OSError as error:

@@ -1,21 +1,23 @@
 """The simulated tasks. Importing this registers them with Gymnasium."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
 from .config import EnvConfig
+from .task_files import use_task
 from .tasks import TASKS
 
 if TYPE_CHECKING:
     from .dm_view import Environment
 
 
-def load(task: str = "stack", seed: int | None = None, **settings: Any) -> "Environment":
-    """A task as a `dm_env.Environment`. `settings` are the other fields of `EnvConfig`."""
+def load(task: str | Path = "stack", seed: int | None = None, **settings: Any) -> "Environment":
+    """A task or its file as a `dm_env.Environment`. `settings` are fields of `EnvConfig`."""
     from .dm_view import Environment  # MuJoCo and numba would slow every `--help`.
 
-    return Environment(EnvConfig(task=task, **settings), seed)
+    return Environment(EnvConfig(task=use_task(task), **settings), seed)
 
 
 for _task in TASKS:

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from .cell import Vector
+from .shapes import Shape, Vector
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Joint:
     torque_nm: float
     mass_kg: float
     radius_m: float
+    """Of the capsule that stands for the link, unless it has `shapes`."""
+    shapes: tuple[Shape, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Arm:
     flange: Frame
     posture_rad: tuple[float, ...]
     """Joint angles that spare freedom is spent on staying near."""
+    base: tuple[Shape, ...] = ()
 
 
 _H = math.pi / 2
@@ -85,14 +88,19 @@ class Kinematics:
         self._origins = np.stack([joint.frame.matrix for joint in arm.joints])
         self._tool = arm.flange.matrix @ Frame((0, 0, tool_offset_m), (0, 0, 0)).matrix
 
-    def __call__(self, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Angles [N, J] to the tool's pose [N, 4, 4] and Jacobian [N, 6, J], linear rows first."""
+    def frames(self, angles: np.ndarray) -> np.ndarray:
+        """Angles [N, J] to each link's pose [J, N, 4, 4]."""
         cos, sin = np.cos(angles.T)[..., None], np.sin(angles.T)[..., None]
         x, y = self._origins[:, None, :, 0], self._origins[:, None, :, 1]
         frames = np.repeat(self._origins[:, None], len(angles), axis=1)
         frames[..., 0], frames[..., 1] = cos * x + sin * y, cos * y - sin * x
         for joint in range(1, len(frames)):
             frames[joint] = frames[joint - 1] @ frames[joint]
+        return frames
+
+    def __call__(self, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Angles [N, J] to the tool's pose [N, 4, 4] and Jacobian [N, 6, J], linear rows first."""
+        frames = self.frames(angles)
         pose = frames[-1] @ self._tool
         axes, levers = frames[..., :3, 2], pose[:, :3, 3] - frames[..., :3, 3]
         # The cross product. For one arm, np.cross takes longer than all the rest.

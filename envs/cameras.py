@@ -12,7 +12,23 @@ from .cell import Camera
 def nominal_poses(cameras: Sequence[Camera]) -> np.ndarray:
     """[C, 7]: position, then a w, x, y, z quaternion."""
     position = np.array([camera.position_m for camera in cameras], float)
-    return aimed(position, np.array([camera.target_m for camera in cameras]))
+    poses = aimed(position, np.array([camera.target_m for camera in cameras]))
+    for pose, camera in zip(poses, cameras, strict=True):
+        if camera.roll_deg:
+            pose[3:] = turned(pose[None, 3:], np.radians([[(0, 0, camera.roll_deg)]]))[0, 0]
+    return poses
+
+
+def described(pose: np.ndarray, fov_deg: float, near_m: ArrayLike) -> Camera:
+    """The camera at a pose [7]. Its target is the point on its axis that is nearest `near_m`."""
+    axes = rotation_matrices(pose[3:])
+    target = pose[:3] + axes[:, 2] * ((near_m - pose[:3]) @ axes[:, 2])
+    # One that looks straight down has no upright.
+    target[0] += 0.003 * (np.linalg.norm(target[:2] - pose[:2]) < 0.0015)
+    position, target = pose[:3].round(4), target.round(4)
+    right, down, _ = axes[:, 0] @ rotation_matrices(aimed(position[None], target[None])[0, 3:])
+    roll_deg = round(float(np.degrees(np.arctan2(down, right))), 2)
+    return Camera(tuple(position.tolist()), tuple(target.tolist()), round(fov_deg, 2), roll_deg)
 
 
 def aimed(position: np.ndarray, target: np.ndarray) -> np.ndarray:

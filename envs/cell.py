@@ -4,11 +4,12 @@ import dataclasses
 import math
 
 import numpy as np
+import tyro
 
 from ..core.errors import UserError
 from ..core.settings import check_range
-
-Vector = tuple[float, float, float]
+from .arm import SAWYER, Arm
+from .shapes import Vector
 
 # How far the fingers reach past the pinch point.
 FINGERTIP_M = 0.016
@@ -16,7 +17,7 @@ FINGERTIP_M = 0.016
 
 @dataclasses.dataclass(frozen=True)
 class Camera:
-    """A fixed, upright pinhole camera with a square image."""
+    """A fixed pinhole camera with a square image."""
 
     position_m: Vector
     """Where the lens is."""
@@ -24,10 +25,13 @@ class Camera:
     """The point at the centre of the image."""
     fov_deg: float = 35.0
     """Vertical field of view."""
+    roll_deg: float = 0.0
+    """Its turn from upright, clockwise as seen from behind it."""
 
     def __post_init__(self) -> None:
         check_range(self, -5, 5, "position_m", "target_m")
         check_range(self, 10, 120, "fov_deg")
+        check_range(self, -180, 180, "roll_deg")
         if math.dist(self.position_m[:2], self.target_m[:2]) < 1e-3:
             raise UserError(
                 f"The camera at {self.position_m} looks straight up or down, so its image has no"
@@ -76,6 +80,8 @@ class Cell:
     """Mass of a cube."""
     friction: float = 0.7
     """Sliding friction between fingers, cubes and basket."""
+    arm: tyro.conf.Suppress[Arm | None] = None
+    """In place of the Sawyer. A cell file gives it as MJCF."""
 
     def __post_init__(self) -> None:
         check_range(self, 16, 256, "image_px")
@@ -114,13 +120,18 @@ class Cell:
     def floor_z_m(self) -> float:
         return self.floor_centre_m[2]
 
+    @property
+    def simulated_arm(self) -> Arm:
+        return self.arm or SAWYER
+
 
 # How far a cell may be from the one that a policy was trained for. Default randomization covers
-# the first six. Anything else must agree to a thousandth.
+# the first seven. Anything else must agree to a thousandth.
 _TOLERANCES = {
     "position_m": 0.015,
     "target_m": 0.015,
     "fov_deg": 2.0,
+    "roll_deg": 1.5,
     "cube_size_m": 0.0025,
     "cube_mass_kg": 0.025,
     "friction": 0.2,
@@ -138,7 +149,10 @@ def differences(trained: Cell | Camera, actual: Cell | Camera) -> list[str]:
             getattr(trained, field.name),
             getattr(actual, field.name),
         )
-        if name != "cameras":
+        if name == "arm":
+            if _names(expected) != _names(value):
+                found.append(f"the arm's joints are {_names(value)}, not {_names(expected)}")
+        elif name != "cameras":
             if np.abs(np.subtract(expected, value)).max() > _TOLERANCES.get(name, 1e-3) + 1e-9:
                 found.append(f"{name} is {value}, not {expected}")
         elif len(expected) != len(value):
@@ -147,3 +161,7 @@ def differences(trained: Cell | Camera, actual: Cell | Camera) -> list[str]:
             for index, pair in enumerate(zip(expected, value, strict=True)):
                 found += [f"camera {index}'s {text}" for text in differences(*pair)]
     return found
+
+
+def _names(arm: Arm | None) -> str:
+    return ", ".join(joint.name for joint in arm.joints) if arm else "the Sawyer's"

@@ -6,7 +6,8 @@ from typing import Any, Literal
 from ..core.errors import UserError, unknown_name
 from ..core.settings import check_range
 from .cell import Cell
-from .tasks import Task, find_task
+from .task import Task
+from .tasks import find_task
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Starts:
     object_range_m: float = 0.085
     """Objects start within this of the floor's centre, along x and y."""
     object_spacing_m: float = 0.09
-    """Least distance between their centres."""
+    """Least distance between cubes' centres. Other objects keep a finger's room."""
     tool_clearance_m: float = 0.08
     """Least height of the pinch point above the floor."""
     tool_yaw_deg: float = 45.0
@@ -87,7 +88,7 @@ class EnvConfig:
     """A task in a cell."""
 
     task: str = "stack"
-    """stack or lift."""
+    """stack, lift, or the Python file of your own task."""
     reward: Literal["staged", "paper"] = "staged"
     """Ours, which pays for letting go, or the paper's."""
     episode_steps: int = 200

@@ -71,23 +71,29 @@ class Controller:
 
     def reach(self, pose: np.ndarray) -> np.ndarray:
         """Joint angles [N, J] that hold the tool upright at x, y, z and yaw [N, 4]."""
-        tool = self.locate(np.tile(self._posture, (len(pose), 1)))
+        angles, reached = self.solve(pose, np.tile(self._posture, (len(pose), 1)))
+        if not reached.all():
+            raise UserError(
+                f"The arm cannot reach x, y, z, yaw = {pose[~reached][0].round(3).tolist()} with"
+                " the gripper pointing down. Move workspace_low_m and workspace_high_m."
+            )
+        return angles
+
+    def solve(self, pose: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `reach`, from angles [N, J]. Also says which poses were reached."""
+        tool = self.locate(start)
         for iteration in range(_REACH_ITERATIONS):
             posture_gain = 0.5 if iteration < _REACH_ITERATIONS - 3 else 0.0
             step = self._solve(tool, pose - tool.pose, 1.0, posture_gain)
             tool = self.locate(tool.angles + step * _shared_scale(step, np.array(0.5)))
-        missed = np.abs(tool.pose - pose).max(axis=1) > 1e-3
-        missed |= ((tool.angles < self._joint_low) | (tool.angles > self._joint_high)).any(axis=1)
-        if missed.any():
-            raise UserError(
-                f"The arm cannot reach x, y, z, yaw = {pose[missed][0].round(3).tolist()} with the"
-                " gripper pointing down. Move workspace_low_m and workspace_high_m."
-            )
-        return tool.angles
+        arrived = (np.abs(tool.pose - pose).max(axis=1) <= 1e-3) & (tool.downness > 0.999)
+        within = (self._joint_low <= tool.angles) & (tool.angles <= self._joint_high)
+        return tool.angles, arrived & within.all(axis=1)
 
-    def check_workspace(self) -> None:
-        """Refuses a box whose corners the arm cannot reach."""
-        corners = itertools.product(*zip(self._low[:3], self._high[:3], strict=True), [0.0])
+    def check_workspace(self, turned: bool = False) -> None:
+        """Refuses a box whose corners the arm cannot reach, at no yaw or at both its limits."""
+        yaws = (self._low[3], self._high[3]) if turned else (0.0,)
+        corners = itertools.product(*zip(self._low[:3], self._high[:3], strict=True), yaws)
         self.reach(np.array(list(corners)))
 
     def _allowed(

@@ -17,7 +17,7 @@ _ARRIVAL_S = 0.2
 def lift(world: World) -> np.ndarray:
     up = np.zeros_like(world.tool_position)
     up[:, 2] = goals.LIFT_HEIGHT_M + 0.04 - world.height[:, GREEN]
-    return np.where(_holding(world)[:, None], move(world.cell, up, True), _pick(world))
+    return np.where(holds(world, GREEN)[:, None], move(world.cell, up, True), pick(world, GREEN))
 
 
 def stack(world: World) -> np.ndarray:
@@ -34,7 +34,7 @@ def stack(world: World) -> np.ndarray:
     retreat = np.zeros_like(offset)
     retreat[:, 2] = world.position[:, GREEN, 2] + 0.08 - world.tool_position[:, 2]
     retreat[:, 2] *= opening > 0.85
-    holding = _holding(world)
+    holding = holds(world, GREEN)
     done = (np.abs(offset[:, 2]) < 0.005) & (apart < np.where(holding, 0.01, 0.022))
     return np.select(
         [done[:, None], holding[:, None]],
@@ -48,34 +48,33 @@ def _pick_beside_yellow(world: World) -> np.ndarray:
     offset = goals.to_stack(world)
     bearing = np.arctan2(offset[:, 1], offset[:, 0]) - world.tool_yaw
     near = np.clip((0.11 - np.linalg.norm(offset[:, :2], axis=-1)) / 0.02, 0, 1)
-    action = _pick(world)
+    action = pick(world, GREEN)
     action[:, 3] = near * np.sin(2 * bearing)
     return action
 
 
-def _pick(world: World) -> np.ndarray:
-    """Comes down a funnel onto green, and closes at the bottom."""
-    offset = world.position[:, GREEN] - world.tool_position
+def pick(world: World, index: int) -> np.ndarray:
+    """The action [N, 5] that comes down a funnel onto an object, and closes around its origin."""
+    offset, half = world.position[:, index] - world.tool_position, world.half_width[:, index]
     apart = np.linalg.norm(offset[:, :2], axis=-1)
-    close = (apart < 0.015) & (offset[:, 2] > -0.012) & (world.opening > world.half_size[:, GREEN])
-    above = world.half_size[:, GREEN] + 0.03
+    close = (apart < 0.015) & (offset[:, 2] > -0.012) & (world.opening > half)
+    above = world.half_size[:, index] + 0.03
     offset[:, 2] += np.clip((apart - 0.006) / 0.012, 0, 1) * ~close * above
     # Fingers that stay wide have caught two corners. That grasp holds too, so rise slowly.
-    offset[:, 2] += 0.004 * (close & (world.opening < 2.9 * world.half_size[:, GREEN]))
+    offset[:, 2] += 0.004 * (close & (world.opening < 2.9 * half))
     # Shut fingers open above the cube, not on it.
     shut = (world.opening < 0.8 * world.cell.gripper_stroke_m) & ~close
     offset[:, 2] = np.where(shut, offset[:, 2].clip(min=0), offset[:, 2])
     return move(world.cell, offset, close)
 
 
-def _holding(world: World) -> np.ndarray:
+def holds(world: World, index: int) -> np.ndarray:
     """Judged from the opening, as the policy feels no contact. A wider grasp is still turning."""
-    offset = world.position[:, GREEN] - world.tool_position
-    half = world.half_size[:, GREEN]
+    offset, half = world.position[:, index] - world.tool_position, world.half_width[:, index]
     between = (np.linalg.norm(offset[:, :2], axis=-1) < 0.02) & (
-        np.abs(offset[:, 2]) < half + 0.005
+        np.abs(offset[:, 2]) < world.half_size[:, index] + 0.005
     )
-    widest = np.where(world.height[:, GREEN] > 0.004, 2.9, 2.3) * half
+    widest = np.where(world.height[:, index] > 0.004, 2.9, 2.3) * half
     return between & (world.opening < widest) & (world.opening > 1.6 * half)
 
 

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from ..core.spec import ACTION_SIZE
 from .config import EnvConfig
 from .dm_view import Environment
+from .task_files import use_task
 
 # Gymnasium wants finite bounds. No float in an observation comes near this one.
 _BOUND = 100.0
@@ -19,8 +20,10 @@ class GymEnvironment(gymnasium.Env):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 20}  # noqa: RUF012
 
-    def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
-        config = EnvConfig(**settings)
+    def __init__(
+        self, render_mode: str | None = None, task: str = "stack", **settings: Any
+    ) -> None:
+        config = EnvConfig(task=use_task(task), **settings)
         self._environment = Environment(config)
         self.render_mode = render_mode
         self.metadata = self.metadata | {"render_fps": config.cell.control_hz}

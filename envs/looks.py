@@ -66,7 +66,8 @@ def _draw_surfaces(config: EnvConfig, model: MjModel, draws: Draws) -> np.ndarra
     surfaces[..., raycast.COLOUR] = (plain + draws.within(spread.colour, *plain.shape)).clip(0, 1)
     around = [model.material(name).id for name in SURROUNDINGS] + [model.nmat]
     surfaces[:, around] = _draw_textures(spread, plain[around], draws)
-    objects = [model.material(cube.name).id for cube in config.definition.objects]
+    cubes = () if config.definition.solids else config.definition.objects
+    objects = [model.material(cube.name).id for cube in cubes]
     tagged = draws.uniform(0, 1, 1) < spread.tag_probability
     surfaces[:, objects, raycast.TAG_SIZE] = tagged * draws.uniform(0.4, 0.7, 1)
     surfaces[:, objects, raycast.TAG_CODE] = draws.integers(0, 2**16 - 1, len(objects))

@@ -63,7 +63,7 @@ def state(world: World) -> np.ndarray:
         yaw.real,
         yaw.imag,
         (world.rotation[..., 2, :] ** 4).sum(axis=-1),
-        20 * (2 * world.half_size / cell.cube_size_m - 1),
+        20 * (world.scale - 1),
         world.touches_finger,
         world.touches_gripper,
         world.touches_basket,

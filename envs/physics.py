@@ -1,11 +1,12 @@
 """Many randomized simulations, stepped together through the Cartesian controller."""
 
+from collections.abc import Iterator, Mapping
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..core.spec import ACTION_SIZE
 from . import scene
-from .arm import SAWYER
 from .config import EnvConfig
 from .controller import Controller
 from .draws import Draws
@@ -15,9 +16,6 @@ from .one_shot.props import Props
 from .starts import draw_places, draw_staging, draw_tool_pose
 from .world import World
 
-_JOINTS = len(SAWYER.joints)
-_FINGERS = slice(_JOINTS, _JOINTS + 2)
-_OBJECTS = slice(_JOINTS + 2, None)
 # In metres or radians a second. No sound simulation comes near it.
 _WILD_SPEED = 2000.0
 
@@ -28,15 +26,22 @@ class Physics:
     A simulation that blows up goes back to its start, and stays `diverged` until the next reset.
     """
 
-    def __init__(self, config: EnvConfig, count: int, threads: int = 1) -> None:
+    def __init__(
+        self, config: EnvConfig, count: int, threads: int = 1, mass_scale: float = 1
+    ) -> None:
         self.model = scene.build_model(config)
         self.batch = Batch(self.model, count, threads)
-        self._config, self._count = config, count
-        self._controller = Controller(SAWYER, config.cell)
+        self._config, self._count, self._mass_scale = config, count, mass_scale
+        self._controller = Controller(config.cell.simulated_arm, config.cell)
+        self._joints = joints = len(config.cell.simulated_arm.joints)
+        self._fingers, self._objects = slice(joints, joints + 2), slice(joints + 2, None)
         self._substeps = scene.substeps(config)
         names = [cube.name for cube in config.definition.objects]
         self._bodies = [self.model.body(name).id for name in names]
-        family = config.definition.family
+        family, solids = config.definition.family, config.definition.solids
+        # Each object's height above the floor at rest, and its least half width.
+        halves = [(solid.rest_height_m, solid.half_widths_m.min()) for solid in solids]
+        self._halves = np.array(halves or [[0 if family else config.cell.cube_size_m / 2] * 2]).T
         self.props, self.staging = Props(self.model, family, config.cell) if family else None, None
         self._qpos, self._qvel = self.batch.bind("qpos"), self.batch.bind("qvel")
         self._ctrl, self._sensors = self.batch.bind("ctrl"), self.batch.bind("sensordata")
@@ -44,20 +49,22 @@ class Physics:
         self._time = self.batch.bind("time")
         self._gripper_weight_n = -self.model.opt.gravity[2] * self.model.body("gripper").subtreemass
 
-    def reset(self, draws: Draws, cast: np.ndarray | None = None) -> World:
-        """`cast` chooses a one-shot task's objects."""
+    def reset(
+        self, draws: Draws, cast: np.ndarray | None = None, tool: np.ndarray | None = None
+    ) -> World:
+        """`cast` chooses a one-shot task's objects, and `tool` [N, 4] where the gripper starts."""
         self.batch.reset(stage=mujoco.mjtStage.mjSTAGE_NONE)
         self.staging = draw_staging(self._config, draws, cast)
         self._randomize(draws)
-        tool = draw_tool_pose(self._config, draws)
-        self._qpos[:, :_JOINTS] = self._controller.reach(tool)
-        self._qpos[:, _FINGERS] = self._config.cell.gripper_stroke_m / 2
-        self._qpos[:, _OBJECTS] = self._object_poses(tool, draws).reshape(self._count, -1)
+        tool = draw_tool_pose(self._config, draws) if tool is None else tool
+        self._qpos[:, : self._joints] = self._controller.reach(tool)
+        self._qpos[:, self._fingers] = self._config.cell.gripper_stroke_m / 2
+        self._qpos[:, self._objects] = self._object_poses(tool, draws).reshape(self._count, -1)
         if self.staging and self.starts_closed:
-            self._qpos[:, _FINGERS] = self.staging.extents[:, :1, 1]
+            self._qpos[:, self._fingers] = self.staging.extents[:, :1, 1]
         self.batch.forward()
         self._start, self.diverged = self._qpos.copy(), np.zeros(self._count, bool)
-        self._command = np.zeros((self._count, _JOINTS))
+        self._command = np.zeros((self._count, self._joints))
         # Newest first. Before the first action, the arm is still.
         history = self._config.randomization.delay_steps[1] + 1
         self._actions = np.tile(self.idle_action, (history, self._count, 1))
@@ -83,14 +90,33 @@ class Physics:
 
     def drive(self, joint_velocity: np.ndarray, close: np.ndarray | bool) -> None:
         """One physics step, for a caller that does its own control."""
-        self._ctrl[:, :_JOINTS] = self._gain * joint_velocity
-        self._ctrl[:, _FINGERS] = np.where(close, -scene.GRIP_FORCE_N, scene.GRIP_FORCE_N)
+        self._ctrl[:, : self._joints] = self._gain * joint_velocity
+        self._ctrl[:, self._fingers] = np.where(close, -scene.GRIP_FORCE_N, scene.GRIP_FORCE_N)
         self.batch.step()
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        """Enough for `revisit` to give this instant's `World` and layout again."""
+        own = {"qpos": self._qpos, "qvel": self._qvel, "ctrl": self._ctrl, "size": self._size}
+        return {key: x.copy() for key, x in (own | {"action": self._actions[0]}).items()}
+
+    def revisit(self, snapshots: Mapping[str, np.ndarray]) -> Iterator[World]:
+        """One simulation's snapshots [T, ...] in turn. The objects take their nominal masses."""
+        self._resize(snapshots["size"][:1], np.ones_like(snapshots["size"][:1]))
+        self.batch.set_const()
+        for row in zip(
+            *(snapshots[key] for key in ("qpos", "qvel", "ctrl", "action")), strict=True
+        ):
+            self._qpos[:], self._qvel[:], self._ctrl[:], self._actions = (
+                *row[:3],
+                row[3][None, None],
+            )
+            self.batch.forward()
+            yield self.read()
 
     def pose_arm_alone(self, angles: np.ndarray, opening_m: float) -> None:
         """For drawing: sets the joints, and puts the objects out of sight beneath the floor."""
-        self._qpos[:, :_JOINTS], self._qpos[:, _FINGERS] = angles, opening_m / 2
-        self._qpos[:, _OBJECTS][:, 2::7] = -10
+        self._qpos[:, : self._joints], self._qpos[:, self._fingers] = angles, opening_m / 2
+        self._qpos[:, self._objects][:, 2::7] = -10
         self.batch.forward(stage=mujoco.mjtStage.mjSTAGE_POS)
 
     def dress(self, surfaces: np.ndarray) -> None:
@@ -111,8 +137,13 @@ class Physics:
         """What a real arm reports: joint angles and velocities, finger opening and wrist force."""
         # The sensor also feels the gripper's weight, along its z axis, which points down.
         force = self._sensors[:, :3] + self._gripper_weight_n * np.array([0, 0, 1])
-        opening = self._qpos[:, _FINGERS].sum(axis=1)
-        return self._qpos[:, :_JOINTS].copy(), self._qvel[:, :_JOINTS].copy(), opening, force
+        opening = self._qpos[:, self._fingers].sum(axis=1)
+        return (
+            self._qpos[:, : self._joints].copy(),
+            self._qvel[:, : self._joints].copy(),
+            opening,
+            force,
+        )
 
     @property
     def layout(self) -> np.ndarray:
@@ -131,28 +162,32 @@ class Physics:
     def _randomize(self, draws: Draws) -> None:
         spread, objects = self._config.randomization, len(self._bodies)
         size = 1 + draws.within(spread.object_size, objects)
-        mass = 1 + draws.within(spread.object_mass, objects)
-        friction = self._config.cell.friction * (1 + draws.within(spread.friction, 1))
+        mass = self._mass_scale * (1 + draws.within(spread.object_mass, objects))
+        friction = self.model.geom_friction[:, 0] * (1 + draws.within(spread.friction, 1))
         self._gain = 1 + draws.within(spread.controller_gain, 1)
         self._delay = draws.integers(*spread.delay_steps)
         if self.props and self.staging:
             self.props.fit(self.batch, self.staging, mass)
-            self._scale, self._half_size = self.props.scales(self.staging), np.zeros_like(size)
+            self._scale, self._size = self.props.scales(self.staging), size
         else:
-            self._size_cubes(size, mass)
+            self._resize(size, mass)
         self.batch.expand("geom_friction")[..., 0] = friction
         self.batch.set_const()
 
-    def _size_cubes(self, size: np.ndarray, mass: np.ndarray) -> None:
-        model, geoms = self.model, self.model.body_geomadr[self._bodies]
-        self._scale = np.ones((self._count, model.nbody, 1))
-        self._scale[:, self._bodies, 0] = size
-        self._half_size = size * self._config.cell.cube_size_m / 2
+    def _resize(self, size: np.ndarray, mass: np.ndarray) -> None:
+        model, self._size = self.model, size
+        self._scale = scale = np.ones((self._count, model.nbody, 1))
+        scale[:, self._bodies, 0] = size
+        geoms = np.flatnonzero(np.isin(model.geom_bodyid, self._bodies))
+        counts, of_geoms = model.body_bvhnum[self._bodies], scale[:, model.geom_bodyid[geoms]]
+        boxes = model.body_bvhadr[self._bodies[0]] + np.arange(counts.sum())
         for field, rows, factor in (
-            ("geom_size", geoms, size[..., None]),
-            ("geom_aabb", geoms, size[..., None]),
-            ("geom_rbound", geoms, size),
-            ("bvh_aabb", model.body_bvhadr[self._bodies], size[..., None]),
+            ("geom_size", geoms, of_geoms),
+            ("geom_pos", geoms, of_geoms),
+            ("geom_aabb", geoms, of_geoms),
+            ("geom_rbound", geoms, of_geoms[..., 0]),
+            ("bvh_aabb", boxes, size.repeat(counts, axis=1)[..., None]),
+            ("body_ipos", self._bodies, size[..., None]),
             ("body_mass", self._bodies, mass),
             ("body_inertia", self._bodies, (mass * size**2)[..., None]),
         ):
@@ -165,7 +200,8 @@ class Physics:
         else:
             places = draw_places(self._config, draws)
             half_yaw = draws.within(np.pi / 2, len(self._bodies))
-        poses[..., :2], poses[..., 2] = places, self._config.cell.floor_z_m + self._half_size
+        poses[..., :2] = places
+        poses[..., 2] = self._config.cell.floor_z_m + self._size * self._halves[0]
         if self.starts_closed:
             poses[:, 0, :3], half_yaw[:, 0] = tool[:, :3] - (0, 0, GRASP_M), tool[:, 3] / 2
         poses[..., 3], poses[..., 6] = np.cos(half_yaw), np.sin(half_yaw)
@@ -175,7 +211,7 @@ class Physics:
         count, objects = self._count, len(self._bodies)
         angles, velocities, opening, force = self.senses
         self._tool = self._controller.locate(angles)
-        poses = self._qpos[:, _OBJECTS].reshape(count, objects, 7).copy()
+        poses = self._qpos[:, self._objects].reshape(count, objects, 7).copy()
         rotation = Rotation.from_quat(poses[..., 3:].reshape(-1, 4), scalar_first=True)
         found = self._sensors[:, 3:] > 0
         touches = found[:, : 4 * objects].reshape(count, objects, 4)
@@ -192,8 +228,10 @@ class Physics:
             last_action=self._actions[0],
             position=poses[..., :3],
             rotation=rotation.as_matrix().reshape(count, objects, 3, 3),
-            velocity=self._qvel[:, _OBJECTS].reshape(count, objects, 6)[..., :3].copy(),
-            half_size=self._half_size,
+            velocity=self._qvel[:, self._objects].reshape(count, objects, 6)[..., :3].copy(),
+            half_size=self._size * self._halves[0],
+            half_width=self._size * self._halves[1],
+            scale=self._size,
             touches_finger=touches[..., :2],
             touches_gripper=touches[..., :3].any(axis=-1),
             touches_basket=touches[..., 3],

@@ -15,23 +15,27 @@ _NOISE_STARTS = 1 << 15
 _NOISE_STRIDE = 12_343
 # Fewer scenes than this are not worth a thread.
 _SCENES_PER_THREAD = 64
+_SPHERE, _CYLINDER = 2, 5  # As in mjtGeom.
+_DRAWN_AS = {kind: kind for kind in (raycast.PLANE, raycast.BOX, raycast.CAPSULE)}
+_DRAWN_AS |= {_SPHERE: raycast.CAPSULE, _CYLINDER: raycast.BOX}
+_SLABS = 6
 
 
 class Renderer:
-    """Draws planes, boxes and capsules, with Lambertian light and no shadows."""
+    """Draws primitives with Lambertian light and no shadows. A cylinder has twelve flat sides."""
 
     def __init__(self, model: MjModel, image_px: int, threads: int = 1) -> None:
-        drawable = np.isin(model.geom_type, (raycast.PLANE, raycast.BOX, raycast.CAPSULE))
+        drawable = np.isin(model.geom_type, list(_DRAWN_AS))
         for geom in np.flatnonzero(~drawable | (model.geom_matid < 0)):
             raise UserError(
-                f"Cannot draw geom {model.geom(geom).name or geom!s}: it must be a plane, a box"
-                " or a capsule, and have a material."
+                f"Cannot draw geom {model.geom(geom).name or geom!s}: it must be a plane, a box,"
+                " a sphere, a capsule or a cylinder, and have a material."
             )
         self._image_px, self._threads, self._pool = image_px, threads, ThreadPoolExecutor(threads)
-        self._kinds, self._materials = model.geom_type.copy(), model.geom_matid.copy()
-        self._bodies, self._sizes = model.geom_bodyid.copy(), model.geom_size.astype(np.float32)
-        axes = rotation_matrices(model.geom_quat).swapaxes(-1, -2)
-        self._frames = np.concatenate([axes, model.geom_pos[:, None]], axis=1)
+        geoms, self._sizes, axes = _pieces(model)
+        self._kinds = np.array([_DRAWN_AS[kind] for kind in model.geom_type[geoms]], np.int32)
+        self._materials, self._bodies = model.geom_matid[geoms], model.geom_bodyid[geoms]
+        self._frames = np.concatenate([axes, model.geom_pos[geoms, None]], axis=1)
         size = _NOISE_STARTS + 3 * image_px**2
         self._noise = np.random.default_rng(0).standard_normal(size, np.float32)
 
@@ -92,3 +96,16 @@ class Renderer:
             images,
             depths,
         )
+
+
+def _pieces(model: MjModel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The geom, size and axes of all that is drawn. A cylinder is slabs, turned about its axis."""
+    geoms = np.arange(model.ngeom).repeat(np.where(model.geom_type == _CYLINDER, _SLABS, 1))
+    kinds, sizes = model.geom_type[geoms], model.geom_size[geoms].astype(np.float32)
+    axes, slabs = rotation_matrices(model.geom_quat[geoms]).swapaxes(-1, -2), kinds == _CYLINDER
+    sizes[kinds == _SPHERE, 1] = 0
+    sizes[slabs] = sizes[slabs][:, [0, 0, 1]] * (1, np.tan(np.pi / 2 / _SLABS), 1)
+    angles = np.pi * np.arange(slabs.sum())[:, None] / _SLABS
+    x, y, cos, sin = axes[slabs, 0], axes[slabs, 1], np.cos(angles), np.sin(angles)
+    axes[slabs, 0], axes[slabs, 1] = cos * x + sin * y, cos * y - sin * x
+    return geoms, sizes, axes

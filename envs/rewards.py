@@ -36,14 +36,14 @@ def paper_stack(world: World) -> np.ndarray:
 def staged_lift(world: World) -> np.ndarray:
     """Reach pays up to 0.2, a grasp 0.3, and height up to 1."""
     raised = _fraction(world.height[:, GREEN], goals.LIFT_HEIGHT_M + 0.03)
-    return _gently(world) * np.where(world.grasped[:, GREEN], 0.3 + 0.7 * raised, _reach(world))
+    return gently(world) * np.where(world.grasped[:, GREEN], 0.3 + 0.7 * raised, _reach(world))
 
 
 def staged_stack(world: World) -> np.ndarray:
     """Reach pays up to 0.2, grasp 0.3, lift 0.4, hover 0.65, stack 0.8 and release 1."""
     offset = goals.to_stack(world)
     raised = _fraction(world.height[:, GREEN], 2 * world.half_size[:, YELLOW])
-    carrying = 0.3 + raised * (0.1 + 0.25 * _nearness(np.linalg.norm(offset, axis=-1)))
+    carrying = 0.3 + raised * (0.1 + 0.25 * nearness(np.linalg.norm(offset, axis=-1)))
     off_centre = np.linalg.norm(offset[:, :2], axis=-1)
     centred = 1 - _fraction(off_centre, goals.STACK_OFFSET_M)
     clear = _fraction(world.tool_position[:, 2] - world.position[:, GREEN, 2], _CLEAR_M)
@@ -51,22 +51,22 @@ def staged_stack(world: World) -> np.ndarray:
     stacked = 0.7 + 0.1 * centred + 0.1 * released * (1 + clear)
     # A cube let go just above the stack is falling into place, not lost.
     landing = (off_centre <= goals.STACK_OFFSET_M) & (np.abs(offset[:, 2]) < 0.015)
-    return _gently(world) * np.select(
+    return gently(world) * np.select(
         [goals.placed(world), world.grasped[:, GREEN] | landing], [stacked, carrying], _reach(world)
     )
 
 
 def _reach(world: World) -> np.ndarray:
-    return 0.2 * _nearness(_tool_distance(world, GREEN))
+    return 0.2 * nearness(_tool_distance(world, GREEN))
 
 
-def _gently(world: World) -> np.ndarray:
+def gently(world: World) -> np.ndarray:
     """A factor from 1 to 0.5, because a real arm that pushes hard trips its force stop."""
     excess = world.wrist_force - _GENTLE_FORCE_N
     return 1 - 0.5 * _fraction(excess, _ROUGH_FORCE_N - _GENTLE_FORCE_N)
 
 
-def _nearness(distance_m: np.ndarray) -> np.ndarray:
+def nearness(distance_m: np.ndarray) -> np.ndarray:
     """1 at no distance, with a slope both across the basket and over the last centimetres."""
     return 1 - (np.tanh(distance_m / 0.15) + np.tanh(distance_m / 0.03)) / 2
 

@@ -1,4 +1,4 @@
-"""Builds the MuJoCo model of a task in a cell, from planes, boxes and capsules alone."""
+"""Builds the MuJoCo model of a task in a cell, from primitives alone."""
 
 import itertools
 import math
@@ -6,13 +6,14 @@ from xml.etree import ElementTree as xml
 
 import numpy as np
 
-from .arm import SAWYER, Frame
+from .arm import Arm, Frame
 from .cell import FINGERTIP_M, Cell
 from .config import EnvConfig
 from .engine import MjModel, mujoco
 from .mjcf import add
 from .one_shot import props
-from .tasks import Task
+from .shapes import Cube, Shape, Solid
+from .task import Task
 
 FINGERS = ("left_finger", "right_finger")
 # Materials that take any colour and texture.
@@ -32,6 +33,8 @@ _SIDE_WIDTH_M = 0.17
 _SERVO_GAINS = (150, 150, 100, 100, 60, 60, 5)
 _ROTOR_INERTIAS = (0.5, 0.5, 0.5, 0.5, 0.3, 0.3, 0.05)
 _FINGER_HALF_M = (0.011, 0.006, 0.035)
+# The tool points down inside its box, so nothing above the palm can touch anything.
+_INTANGIBLE = {"contype": 0, "conaffinity": 0}
 
 
 def substeps(config: EnvConfig) -> int:
@@ -54,15 +57,18 @@ def build_xml(config: EnvConfig) -> str:
     # Contacts this stiff keep a squeezed or pressed cube from sinking in visibly.
     add(add(root, "default"), "geom", friction=cell.friction, solimp=(0.98, 0.995, 0.001))
     assets = add(root, "asset")
-    colours = _COLOURS | {cube.name: cube.colour for cube in task.objects}
+    cubes = [each for each in task.objects if isinstance(each, Cube)]
+    colours = _COLOURS | {cube.name: cube.colour for cube in cubes}
     for name, colour in (colours | (props.MATERIALS if task.family else {})).items():
         add(assets, "material", name=name, rgba=(*colour, 1))
     world, actuators = add(root, "worldbody"), add(root, "actuator")
     _add_basket(world, cell)
-    _add_gripper(root, _add_arm(world, actuators), actuators, cell)
+    _add_gripper(root, _add_arm(world, actuators, assets, cell.simulated_arm), actuators, cell)
     if task.family:
         props.add_props(world, task.family, cell)
-    for cube in () if task.family else task.objects:
+    for solid in task.solids:
+        _add_solid(add(world, "body", name=solid.name, pos=cell.floor_centre_m), assets, solid)
+    for cube in cubes * task.has_cubes:
         body = add(world, "body", name=cube.name, pos=cell.floor_centre_m)
         add(body, "freejoint")
         size, mass = (cell.cube_size_m / 2,) * 3, cell.cube_mass_kg
@@ -89,18 +95,43 @@ def _add_basket(world: xml.Element, cell: Cell) -> None:
         )
 
 
-def _add_arm(parent: xml.Element, actuators: xml.Element) -> xml.Element:
+def _add_solid(body: xml.Element, assets: xml.Element, solid: Solid) -> None:
+    add(body, "freejoint")
+    add(body, "inertial", **solid.inertial)
+    for shape, contact in zip(solid.shapes, solid.contacts, strict=True):
+        _add_shape(body, assets, shape, **contact)
+
+
+def _add_arm(
+    parent: xml.Element, actuators: xml.Element, assets: xml.Element, arm: Arm
+) -> xml.Element:
     """Returns the flange."""
-    ends = [joint.frame for joint in SAWYER.joints[1:]] + [SAWYER.flange]
-    for joint, end, gain, rotor in zip(
-        SAWYER.joints, ends, _SERVO_GAINS, _ROTOR_INERTIAS, strict=True
-    ):
-        parent = _add_link(parent, joint.name, joint.frame)
-        add(parent, "joint", name=joint.name, range=joint.range_rad, armature=rotor)
-        _add_capsule(parent, end.xyz_m, joint.radius_m, joint.mass_kg, "arm")
+    for shape in arm.base:
+        _add_shape(parent, assets, shape, **_INTANGIBLE)
+    ends = [joint.frame for joint in arm.joints[1:]] + [arm.flange]
+    # Another arm's joints take the servos of the Sawyer's that are as far along it.
+    like = [*np.linspace(0, len(_SERVO_GAINS) - 2, len(ends) - 1).round().astype(int), -1]
+    for joint, end, index in zip(arm.joints, ends, like, strict=True):
+        parent = _add_link(parent, name := f"arm/{joint.name}", joint.frame)
+        add(parent, "joint", name=name, range=joint.range_rad, armature=_ROTOR_INERTIAS[index])
+        for shape in joint.shapes:
+            _add_shape(parent, assets, shape, mass=joint.mass_kg / len(joint.shapes), **_INTANGIBLE)
+        if not joint.shapes:
+            # MuJoCo refuses a capsule of no length.
+            end_m = end.xyz_m if np.linalg.norm(end.xyz_m) > 1e-3 else (0, 0, 1e-3)
+            _add_capsule(parent, end_m, joint.radius_m, joint.mass_kg, "arm")
         torque = (-joint.torque_nm, joint.torque_nm)
-        add(actuators, "velocity", joint=joint.name, kv=gain, forcerange=torque)
-    return _add_link(parent, "gripper", SAWYER.flange)
+        add(actuators, "velocity", joint=name, kv=_SERVO_GAINS[index], forcerange=torque)
+    return _add_link(parent, "gripper", arm.flange)
+
+
+def _add_shape(body: xml.Element, assets: xml.Element, shape: Shape, **rest: object) -> None:
+    """Shapes of one colour share a material, and so vary together."""
+    material = " ".join(map(str, shape.colour))
+    if all(each.get("name") != material for each in assets):
+        add(assets, "material", name=material, rgba=(*shape.colour, 1))
+    placement = {"size": shape.size_m, "pos": shape.position_m, "quat": shape.quat}
+    add(body, "geom", type=shape.kind, material=material, **placement, **rest)
 
 
 def _add_gripper(
@@ -160,6 +191,5 @@ def _add_link(parent: xml.Element, name: str, frame: Frame) -> xml.Element:
 def _add_capsule(
     body: xml.Element, end_m: tuple[float, ...], radius_m: float, mass_kg: float, material: str
 ) -> None:
-    """The tool points down inside its box, so nothing above the palm can touch anything."""
     shape = {"type": "capsule", "fromto": (0, 0, 0, *end_m), "size": radius_m}
-    add(body, "geom", mass=mass_kg, material=material, contype=0, conaffinity=0, **shape)
+    add(body, "geom", mass=mass_kg, material=material, **_INTANGIBLE, **shape)

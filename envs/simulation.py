@@ -34,6 +34,9 @@ class Simulation:
         """Takes actions [N, 5] and returns rewards [N]."""
         self.world = self.physics.step(action)
         self.steps += 1
+        return self.reward()
+
+    def reward(self) -> np.ndarray:
         return self.task.rewards[self.config.reward](self.world)
 
     @property
@@ -59,5 +62,7 @@ class Simulation:
             case "layout":
                 return self.physics.layout
             case "expert_action":
+                if self.task.expert is None:
+                    raise UserError(f"The task {self.config.task} has no expert.")
                 return self.task.expert(world)
         raise UserError(f"The policy reads {key!r}, which the simulator does not provide.")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..core.errors import UserError
 from .config import EnvConfig
 from .draws import Draws
 from .one_shot.catalogue import HELD_OUT
@@ -9,6 +10,7 @@ from .one_shot.staging import Staging, draw_cast, held_out_cast, stage
 
 # Even at the tightest spacing allowed, about one layout in seven is valid.
 _LAYOUT_TRIES = 256
+_FINGER_ROOM_M = 0.02
 
 
 def draw_tool_pose(config: EnvConfig, draws: Draws) -> np.ndarray:
@@ -22,12 +24,24 @@ def draw_tool_pose(config: EnvConfig, draws: Draws) -> np.ndarray:
 
 def draw_places(config: EnvConfig, draws: Draws) -> np.ndarray:
     """[N, K, 2]: each object's x and y."""
-    starts, objects = config.starts, len(config.definition.objects)
-    tries = draws.within(starts.object_range_m, _LAYOUT_TRIES, objects, 2)
-    first, second = np.triu_indices(objects, 1)
+    starts, task = config.starts, config.definition
+    first, second = np.triu_indices(objects := len(task.objects), 1)
+    within, spacing, count = starts.object_range_m, starts.object_spacing_m, _LAYOUT_TRIES
+    if task.solids:
+        radii = np.array([solid.half_widths_m.max() for solid in task.solids])
+        radii *= 1 + config.randomization.object_size
+        within = np.minimum(within, config.cell.floor_width_m / 2 - radii)[:, None]
+        spacing, count = radii[first] + radii[second] + _FINGER_ROOM_M, count * objects**2
+    tries = draws.uniform(-within, within, count, objects, 2)
     apart = np.linalg.norm(tries[:, :, first] - tries[:, :, second], axis=-1)
-    chosen = (apart >= starts.object_spacing_m).all(axis=-1).argmax(axis=1)
-    return tries[np.arange(draws.count), chosen] + config.cell.floor_centre_m[:2]
+    # The first with room to spare, or else the least crowded.
+    spare = (apart - spacing).min(axis=-1, initial=0)
+    if task.solids and (np.min(within) < 0 or spare.max(axis=1).min() < -_FINGER_ROOM_M):
+        raise UserError(
+            f"The objects of {config.task} do not fit side by side on the floor. Make them smaller,"
+            " or raise cell.floor_width_m and starts.object_range_m."
+        )
+    return tries[np.arange(draws.count), spare.argmax(axis=1)] + config.cell.floor_centre_m[:2]
 
 
 def draw_staging(config: EnvConfig, draws: Draws, cast: np.ndarray | None) -> Staging | None:

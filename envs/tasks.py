@@ -1,41 +1,13 @@
-"""The tasks: objects, rewards, goals and a scripted expert."""
+"""The built-in tasks, and finding any task by its name."""
 
-import dataclasses
 import functools
-from collections.abc import Callable, Mapping
-
-import numpy as np
 
 from ..core.errors import UserError
 from ..core.settings import choose
-from . import expert, goals, rewards
-from .cell import Vector
-from .one_shot.families import FAMILIES, Family, object_names
-from .world import World
-
-WorldFunction = Callable[[World], np.ndarray]
-
-
-@dataclasses.dataclass(frozen=True)
-class Cube:
-    name: str
-    colour: Vector
-
-
-@dataclasses.dataclass(frozen=True)
-class Task:
-    objects: tuple[Cube, ...]
-    rewards: Mapping[str, WorldFunction]
-    achieved: WorldFunction
-    """True at any step makes the episode a success."""
-    finished: WorldFunction
-    """True at the last step makes it a strict success."""
-    expert: WorldFunction
-    family: Family | None = None
-    """For a one-shot task, whose objects are not cubes."""
-    number: int | None = None
-    """Fixes those objects. Otherwise each episode draws its own, from the held-out ones."""
-
+from . import expert, goals, rewards, task_files
+from .one_shot.families import FAMILIES, object_names
+from .shapes import Cube
+from .task import Task
 
 _GREEN = Cube("green", (0.15, 0.7, 0.2))
 _YELLOW = Cube("yellow", (0.88, 0.8, 0.12))
@@ -60,7 +32,11 @@ TASKS = {
 
 @functools.cache
 def find_task(name: str) -> Task:
-    """One of `TASKS`, a one-shot family, or such a family and a number, as in `push:12`."""
+    """One of `TASKS`, a name from `use_task`, or a one-shot family, as in `push` or `push:12`."""
+    if task_files.is_own(name):
+        return task_files.load_task(name)
+    if task_files.is_task_file(name):
+        raise UserError(f"{name} is code. Give it as --task, or through `sim2arm.envs.use_task`.")
     base, colon, number = name.partition(":")
     base = choose("task", base, (*TASKS, *FAMILIES))
     if colon and (base in TASKS or not number.isdecimal()):

@@ -23,7 +23,9 @@ class World(NamedTuple):
     position: np.ndarray  # [N, K, 3]
     rotation: np.ndarray  # [N, K, 3, 3]
     velocity: np.ndarray  # [N, K, 3]
-    half_size: np.ndarray  # [N, K]
+    half_size: np.ndarray  # [N, K], from the floor up to its origin when it stands there
+    half_width: np.ndarray  # [N, K], where it is narrowest
+    scale: np.ndarray  # [N, K], its size over the nominal one
     touches_finger: np.ndarray  # [N, K, 2]
     touches_gripper: np.ndarray  # [N, K], the palm included
     touches_basket: np.ndarray  # [N, K]

@@ -8,7 +8,7 @@ from ..agents.config import AgentConfig, Role
 from ..core.errors import UserError
 from ..core.settings import check_range, from_data
 from .runtimes.hosting import Hosting
-from .train_config import DEFAULT_BUDGETS, TrainConfig
+from .train_config import TrainConfig
 
 # A default two-stage run is cut off here, on a machine too slow to reach its steps.
 MAX_MINUTES = 4.5
@@ -54,12 +54,19 @@ class AdaptConfig(AdaptationConfig):
             )
         budget = (self.steps, self.minutes)
         if budget == (None, None) and self.end_to_end:
-            budget = (source.steps or DEFAULT_BUDGETS[source.task][0], None)
+            budget = (source.steps or source.default_budget[0], None)
         elif budget == (None, None):
             # A robot takes as long as it takes.
             budget = (TUNED[self.method].steps, None if live else MAX_MINUTES)
         rate = self.policy_rate(source.agent.vision_learning_rate)
         agent = dataclasses.replace(source.agent, vision_learning_rate=rate)
+        # Recordings stay with the source's run. Its teacher has learned what they show.
+        if source.demonstrations and self.end_to_end:
+            raise UserError(
+                "End to end starts afresh, so it needs a source with scripted episodes."
+            )
+        if source.demonstrations:
+            agent = dataclasses.replace(agent, demonstrations=0)
         if not self.end_to_end:
             agent = dataclasses.replace(
                 _FixedTeacher(**vars(agent)),
@@ -76,6 +83,7 @@ class AdaptConfig(AdaptationConfig):
             hosting=self.hosting,
             actors=dataclasses.replace(source.actors, state=None, vision=None),
             agent=agent,
+            demonstrations="",
         ).resolved()
 
 

@@ -4,6 +4,7 @@ import platform
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 
@@ -11,13 +12,15 @@ import numpy as np
 import psutil
 
 from ..core.errors import RunError
+from ..core.files import write_atomically
 from ..core.machine import core_count
 from ..core.spec import Policy
+from ..envs.cell import Cell
 from ..envs.config import EnvConfig
 from .runtimes import launcher
 from .train_config import TrainConfig
 
-_EPISODES = 8
+_EPISODES, _TASK_EPISODES = 8, 50
 _REVERB_TIMEOUT_S = 120
 _REVERB_PROBE = """
 import launchpad
@@ -85,6 +88,31 @@ def _runtime() -> str:
         cause = probe.stderr.strip().rpartition("\n")[2]
         raise RunError(f"{cause} (--runtime single does without Launchpad and Reverb)")
     return "Launchpad imports, and Reverb answers on loopback only"
+
+
+def task_checks(task: str, cell: Cell, picture: Path) -> dict[str, Callable[[], str]]:
+    from ..envs import rehearsal, rollout
+    from ..reports import media
+
+    env = EnvConfig(task=task, cell=cell)
+
+    def functions() -> str:
+        rehearsal.check_task(env)
+        return f"{task} runs, with {len(env.definition.objects)} objects"
+
+    def scenes() -> str:
+        write_atomically(picture, media.png(media.sheet(rollout.first_frames(env, 24), 4)))
+        return f"{picture} has some starts, as the policy sees them"
+
+    def expert() -> str:
+        if not env.definition.expert:
+            return "there is none. Record some with `sim2arm demonstrate`, or learning will be slow"
+        strict, reward = rollout.evaluate(env, rollout.ScriptedExpert(), _TASK_EPISODES)[1:]
+        if not strict.any():
+            raise RunError("it never succeeds. Watch it with `sim2arm evaluate expert --video`.")
+        return f"it succeeds {strict.sum()} times in {len(strict)}. Mean reward {reward.mean():.2f}"
+
+    return {"task": functions, "scenes": scenes, "expert": expert}
 
 
 INSTALLATION = {

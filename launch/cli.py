@@ -17,12 +17,13 @@ COMMANDS = {
     "adapt": "Adapt a policy to a cell, from unlabelled episodes",
     "compare": "Compare the adaptation methods, as the paper's tables do",
     "one-shot": "Imitate a task from one video, and train and score such models",
-    "demonstrate": "Record demonstrations by guiding the arm by hand",
+    "demonstrate": "Record demonstrations, in the simulator or by guiding the arm",
+    "calibrate": "Fit a cell's cameras and delay, from tags on the gripper",
     "cluster": "Run either stage over several hosts, by Slurm or ssh",
     "join": "Add this host's actors or robot to a run",
     "lead": "Be the learner's host of a cluster. `cluster` calls this",
-    "data": "Describe a folder of episodes",
-    "doctor": "Check the installation or a robot",
+    "data": "Inspect episodes, and exchange them with LeRobot",
+    "doctor": "Check the installation, a robot or a task",
     "bench": "Measure this machine's speed",
 }
 
@@ -52,7 +53,9 @@ def run_command(name: str, arguments: Sequence[str] | None = None) -> None:
         end_with_parent(int(parent), signal.SIGTERM)
     try:
         command = importlib.import_module(f".commands.{name.replace('-', '_')}", __package__)
-        command.main(sys.argv[1:] if arguments is None else list(arguments))
+        from .commands import with_task_named
+
+        command.main(with_task_named(sys.argv[1:] if arguments is None else arguments))
     except UserError as error:
         _exit(2, f"error: {error}")
     except (RunError, OSError) as error:

@@ -9,6 +9,7 @@ from ..core.errors import UserError
 from ..core.files import LOCK, exclusive
 
 CONFIG = "config.toml"
+TASK = "task.py"
 METRICS = "metrics.csv"
 REPORT = "report.html"
 VIDEO = "video.mp4"

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..agents.actor import Actor, demonstrate, example_blocks
+from ..agents.actor import Actor, example_blocks
 from ..agents.batches import DEMONSTRATIONS, TRANSITIONS_PER_BLOCK, Batcher, blocks_per_round
 from ..agents.config import Role
+from ..agents.demonstrations import recorded, recorded_blocks, scripted
 from ..agents.evaluator import Evaluator
 from ..agents.learner import Learner
 from ..agents.networks import Networks
@@ -64,7 +65,9 @@ class Stage1:
             tables.append(Table(name, example, capacity, least, ratio, slack, saved=True))
         if DEMONSTRATIONS in drawn:
             each = math.ceil(self._training_env.episode_steps / BLOCK_STARTS)
-            tables.append(Table(DEMONSTRATIONS, example, agent.demonstrations * each))
+            folder = self._config.demonstrations
+            size = recorded_blocks(Path(folder)) if folder else agent.demonstrations * each
+            tables.append(Table(DEMONSTRATIONS, example, size))
         return tables
 
     def weight_names(self) -> tuple[str, ...]:
@@ -123,11 +126,13 @@ class Stage1:
             self._restore(Saved(self._checkpoints.restore(replay, self._tables), checkpoint.values))
             self._steps, self._earlier_steps = checkpoint.steps, checkpoint.steps - self._inserted()
         learner.publish(self._steps)
-        agent = self._config.agent
-        # They follow from the seed, so checkpoints need not hold them.
+        agent, folder, env = self._config.agent, self._config.demonstrations, self._training_env
+        # They follow from the seed or the folder, so checkpoints need not hold them.
         if DEMONSTRATIONS in blocks_per_round(agent):
-            for blocks in demonstrate(
-                self._training_env, agent.demonstrations, self._return_steps, self.seed
+            for blocks in (
+                recorded(env, Path(folder), self._return_steps)
+                if folder
+                else scripted(env, agent.demonstrations, self._return_steps, self.seed)
             ):
                 replay.add(DEMONSTRATIONS, blocks)
 
@@ -178,6 +183,8 @@ class Stage1:
 
     def _save_policies(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        training = {"steps": self._steps, "settings": to_data(self._config)}
+        # A policy gets passed around, so it carries no path.
+        shown = {"demonstrations": Path(self._config.demonstrations).name}
+        training = {"steps": self._steps, "settings": to_data(self._config) | shown}
         for policy in self._learner.policies(training):
             save_policy(policy, folder / FILE_NAMES[policy.description.kind])

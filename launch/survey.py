@@ -11,6 +11,7 @@ from ..agents.adaptation.real_data import MIN_EPISODES
 from ..agents.policy import Description
 from ..core.errors import UserError
 from ..core.settings import from_data
+from ..core.spec import task_title
 from ..envs.cell import Cell, differences
 from ..replay.episodes import EpisodeInfo, episode_files, read_episode, read_info
 
@@ -58,7 +59,7 @@ def check_same_cell(paths: Iterable[Path], policy: Description) -> None:
 
 def _mismatches(policy: Description, info: EpisodeInfo) -> list[str]:
     ours, theirs = policy.spec, info.spec
-    if info.task != policy.task:
+    if task_title(info.task) != task_title(policy.task):
         return [f"its task is {info.task}, not {policy.task}"]
     if theirs.control_hz != ours.control_hz:
         return [f"its control rate is {theirs.control_hz:g} Hz, not {ours.control_hz:g}"]

@@ -1,6 +1,7 @@
 """The settings of a training run."""
 
 import dataclasses
+from pathlib import Path
 from typing import Literal
 
 from ..agents.config import AgentConfig, Role
@@ -73,6 +74,8 @@ class TrainConfig(EnvConfig):
     """Stop after this long."""
     runtime: Literal["launchpad", "single"] | None = None
     """By default launchpad where it is installed, otherwise single."""
+    demonstrations: str = ""
+    """A folder from `sim2arm demonstrate`, to learn from in place of scripted episodes."""
     actors: ActorsConfig = dataclasses.field(default_factory=ActorsConfig)
     agent: AgentConfig = dataclasses.field(default_factory=AgentConfig)
     evaluation: EvaluationConfig = dataclasses.field(default_factory=EvaluationConfig)
@@ -85,6 +88,8 @@ class TrainConfig(EnvConfig):
         check_range(self, 0, 2**31 - 1, "seed")
         check_range(self, 1, 10**12, "steps")
         check_range(self, 0.01, 10**6, "minutes")
+        if self.demonstrations and not self.agent.demonstrations:
+            raise UserError("demonstrations names a folder, but agent.demonstrations is 0.")
         for table in {self.agent.table(role) for role in self.agent.roles}:
             if all(self.agent.table(role) != table for role in self.actor_roles()):
                 raise UserError(
@@ -92,15 +97,20 @@ class TrainConfig(EnvConfig):
                     " actors.vision."
                 )
 
+    @property
+    def default_budget(self) -> tuple[int, float]:
+        return DEFAULT_BUDGETS.get(self.task, DEFAULT_BUDGETS["stack"])
+
     def actor_roles(self) -> list[Role]:
         """One entry for each actor."""
         return [role for role in self.agent.roles for _ in range(self._actor_count(role))]
 
     def centred_on(self, robot: RobotConfig) -> "TrainConfig":
-        """For that cell as described. How a stand-in differs, its delay included, stays hidden."""
+        """For that cell as described. How a stand-in differs stays hidden, until it is measured."""
         randomization = self.randomization
-        if isinstance(robot, RealConfig):
-            delays = (max(robot.delay_steps - 1, 0), robot.delay_steps + 1)
+        delay = robot.delay_steps if isinstance(robot, RealConfig) else robot.measured_delay_steps
+        if delay is not None:
+            delays = (max(delay - 1, 0), min(delay + 1, 9))
             randomization = dataclasses.replace(randomization, delay_steps=delays)
         return dataclasses.replace(self, cell=robot.cell, randomization=randomization)
 
@@ -113,14 +123,17 @@ class TrainConfig(EnvConfig):
                 " Launchpad has wheels for. Install sim2arm there, or pass --runtime single."
             )
         budget = (self.steps, self.minutes)
-        steps, minutes = DEFAULT_BUDGETS[self.task] if budget == (None, None) else budget
+        steps, minutes = self.default_budget if budget == (None, None) else budget
         actors = dataclasses.replace(
             self.actors, state=self._actor_count("state"), vision=self._actor_count("vision")
         )
         runtime = self.runtime or ("launchpad" if installed else "single")
-        return dataclasses.replace(
-            self, steps=steps, minutes=minutes, runtime=runtime, actors=actors
-        )
+        chosen = {"steps": steps, "minutes": minutes, "runtime": runtime, "actors": actors}
+        if self.demonstrations:
+            chosen["demonstrations"] = str(Path(self.demonstrations).expanduser().resolve())
+        elif not self.definition.expert:
+            chosen["agent"] = dataclasses.replace(self.agent, demonstrations=0)
+        return dataclasses.replace(self, **chosen)
 
     def _actor_count(self, role: Role) -> int:
         given, cores_each = (self.actors.state, 8) if role == "state" else (self.actors.vision, 4)

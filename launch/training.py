@@ -4,12 +4,13 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..agents.demonstrations import check_recordings
 from ..agents.policy_file import FILE_NAMES, load_policy
+from ..core.files import write_atomically
 from ..core.machine import core_count
 from ..core.settings import to_toml
-from ..envs import rollout
-from ..envs.arm import SAWYER
-from ..envs.controller import Controller
+from ..envs import rollout, task_files
+from ..envs.rehearsal import check_task
 from ..reports import media
 from ..reports.curves import TRAINING_PANELS, curves_svg
 from ..reports.metrics import read_metrics
@@ -31,8 +32,12 @@ def train(
     """Returns each agent's score. Time counts from `started`, a `time.time()`, or from now."""
     config, started = config.resolved(), started or time.time()
     config.hosting.check(config.runtime)
-    Controller(SAWYER, config.cell).check_workspace()
+    check_task(config)
+    if config.demonstrations:
+        check_recordings(config, Path(config.demonstrations))
     with opened(run_dir, config, resume, CHANGEABLE) as checkpoint:
+        if task_files.is_own(config.task):
+            write_atomically(run_dir / files.TASK, task_files.source_of(config.task).encode())
         run_job(Stage1(run_dir, started - checkpoint.seconds), config.runtime or "single")
         scores = _score(config, run_dir)
         write_training_report(config, run_dir, scores)

@@ -6,7 +6,7 @@ They hold what the robot sensed and was told to do, and never a reward, a score 
 import contextlib
 import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,13 +25,13 @@ class EpisodeInfo:
     spec: Spec
     task: str
     robot: str
-    """The kind of cell: stand-in, sawyer or custom."""
+    """The kind of cell: stand-in, sawyer, custom, simulator or imported."""
     cell: dict[str, Any]
     policy_sha256: str
     started_unix_s: float
     steps: int
     ending: str
-    """Why it ended: `time limit`, `force limit` or, when guided by hand, `operator`."""
+    """Why it ended: `time limit`, `force limit`, `operator` or `imported`."""
 
 
 class Episode(NamedTuple):
@@ -39,7 +39,7 @@ class Episode(NamedTuple):
     arrays: dict[str, np.ndarray]
 
 
-_FORMAT = TensorFormat("episode", 1, EpisodeInfo)
+_FORMAT = TensorFormat("episode", 2, EpisodeInfo)
 
 
 def layout(info: EpisodeInfo) -> dict[str, tuple[tuple[int, ...], type]]:
@@ -57,6 +57,19 @@ def layout(info: EpisodeInfo) -> dict[str, tuple[tuple[int, ...], type]]:
     }
 
 
+def assembled(info: EpisodeInfo, rows: Mapping[str, Any]) -> Episode:
+    """Timing that was not measured is taken to be perfect."""
+    steps, shapes = np.arange(info.steps + 1), layout(info)
+    perfect = {
+        "time_s": steps / info.spec.control_hz,
+        "frame_age_s": 0 * steps,
+        "latency_s": 0 * steps[1:],
+    }
+    arrays = {key: np.array({**perfect, **rows}[key], dtype) for key, (_, dtype) in shapes.items()}
+    arrays["time_s"] -= arrays["time_s"][0]
+    return Episode(info, arrays)
+
+
 def episode_files(folder: Path) -> dict[int, Path]:
     """By number, in order."""
     if not folder.is_dir():
@@ -70,8 +83,8 @@ def read_info(path: Path) -> EpisodeInfo:
     return _FORMAT.read(path, with_tensors=False)[0]
 
 
-def read_episode(path: Path) -> Episode:
-    info, arrays = _FORMAT.read(path)
+def read_episode(path: Path, verify: bool = True) -> Episode:
+    info, arrays = _FORMAT.read(path, verify=verify)
     if {key: (array.shape, array.dtype.type) for key, array in arrays.items()} != layout(info):
         raise UserError(f"{path} does not hold the arrays that it describes.")
     return Episode(info, arrays)
@@ -94,6 +107,18 @@ class EpisodeWriter:
                 f"Cannot write {path}: {error.strerror}. The episodes before it are safe."
             ) from error
         self.next_number += 1
+
+    @contextlib.contextmanager
+    def all_or_none(self) -> Iterator[None]:
+        """Takes back what the block wrote, unless it ends without an error."""
+        first = self.next_number
+        try:
+            yield
+        except BaseException:
+            for number, path in episode_files(self._folder).items():
+                if number >= first:
+                    path.unlink()
+            raise
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import RunError, UserError
-from ..core.spec import ACTION_SIZE, STATE_KEYS, VISION_KEYS, Spec
+from ..core.spec import ACTION_SIZE, STATE_KEYS, VISION_KEYS, Spec, task_title
 from .blocks import Blocks, BlockWriter, joined
 from .episodes import Episode
 from .tables import Snapshot, Table
@@ -47,7 +47,7 @@ def check_server(server_id: Snapshot, key: bytes | None) -> None:
 
 def check_task(server_id: Snapshot, episode: Episode) -> None:
     task = np.asarray(server_id.arrays.get("task", [])).tobytes().decode(errors="replace")
-    if task not in ("", episode.info.task):
+    if task_title(task) not in ("", task_title(episode.info.task)):
         raise RunError(f"The run is learning {task}, and the episodes are of {episode.info.task}.")
 
 

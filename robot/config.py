@@ -12,16 +12,24 @@ import numpy as np
 
 from ..core.errors import UserError
 from ..core.settings import check_range, choose, from_data, toml_file
-from ..envs.cell import Cell, Vector
+from ..envs.cell import Cell
+from ..envs.shapes import Vector
 from .safety import Safety
 
 _STAND_IN = "stand-in"
 FLOOR_PATTERNS = ("wood", "checked")
+# For each of a camera's fields, the stand-in's key that is added to it.
+CAMERA_SHIFTS = {
+    "position_m": "camera_shift_m",
+    "target_m": "camera_aim_shift_m",
+    "roll_deg": "camera_roll_shift_deg",
+    "fov_deg": "camera_fov_shift_deg",
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class StandInConfig:
-    """Training may read `cell`. The rest is how the stand-in secretly differs from it."""
+    """Training may read the last two. The rest is how the stand-in secretly differs."""
 
     kind: Literal["stand-in"] = "stand-in"
     renderer: Literal["raycast", "opengl"] = "raycast"
@@ -32,18 +40,22 @@ class StandInConfig:
     noise: float = 0.0
     camera_shift_m: tuple[Vector, ...] = ()
     camera_aim_shift_m: tuple[Vector, ...] = ()
+    camera_roll_shift_deg: tuple[float, ...] = ()
+    camera_fov_shift_deg: tuple[float, ...] = ()
     delay_steps: int = 0
     friction_scale: float = 1.0
     mass_scale: float = 1.0
+    measured_delay_steps: int | None = None
     cell: Cell = dataclasses.field(default_factory=Cell)
 
     def __post_init__(self) -> None:
         check_range(self, -4, 4, "colour_matrix")
         check_range(self, 0.1, 4, "gamma", "friction_scale", "mass_scale")
-        check_range(self, 0, 9, "blur_px", "delay_steps")
+        check_range(self, 0, 9, "blur_px", "delay_steps", "measured_delay_steps")
         check_range(self, 0, 100, "noise")
         check_range(self, -0.3, 0.3, "camera_shift_m", "camera_aim_shift_m")
-        for name in ("camera_shift_m", "camera_aim_shift_m"):
+        check_range(self, -20, 20, "camera_roll_shift_deg", "camera_fov_shift_deg")
+        for name in CAMERA_SHIFTS.values():
             if len(getattr(self, name)) not in (0, len(self.cell.cameras)):
                 raise UserError(f"{name} needs a row for each of {len(self.cell.cameras)} cameras.")
 
@@ -122,6 +134,19 @@ class CubesConfig:
 
 
 @dataclasses.dataclass(frozen=True)
+class TagsConfig:
+    """The tags that the gripper wears for `sim2arm calibrate`. One is enough if all can see it."""
+
+    height_m: float | None = None
+    """Of their centres, above the pinch point."""
+    ids: tuple[int, ...] = (10, 11, 12, 13)
+
+    def __post_init__(self) -> None:
+        check_range(self, 0, 0.3, "height_m")
+        check_range(self, 0, 49, "ids")
+
+
+@dataclasses.dataclass(frozen=True)
 class RealConfig:
     kind: Literal["sawyer", "custom"] = "sawyer"
     driver: str = ""
@@ -138,6 +163,7 @@ class RealConfig:
     gripper: GripperConfig = dataclasses.field(default_factory=GripperConfig)
     safety: Safety = dataclasses.field(default_factory=Safety)
     cubes: CubesConfig = dataclasses.field(default_factory=CubesConfig)
+    tags: TagsConfig = dataclasses.field(default_factory=TagsConfig)
 
     def __post_init__(self) -> None:
         check_range(self, 0, 8, "delay_steps")
@@ -164,16 +190,19 @@ class Motion:
 
 def load_robot_config(robot: str) -> RobotConfig:
     """`robot` is `stand-in:NAME` or the path of a cell file."""
-    path = _locate(robot)
+    path = locate(robot)
     with toml_file(path, verbatim="options") as data:
         kinds = (_STAND_IN, "sawyer", "custom")
         if "kind" not in data:
             raise UserError(f"The key 'kind' is missing. Set it to one of: {', '.join(kinds)}.")
         kind = choose("kind", str(data["kind"]), kinds)
         _move_box_with_floor(data.get("cell"))
-        if kind == _STAND_IN:
-            return _with_floor_image_found(from_data(StandInConfig(), data), path.parent)
-        config = from_data(RealConfig(), data)
+        arm = data["cell"].pop("arm", None) if isinstance(data.get("cell"), dict) else None
+        config = from_data(StandInConfig() if kind == _STAND_IN else RealConfig(), data)
+        if arm is not None:
+            config = dataclasses.replace(config, cell=_with_arm(config, arm, path.parent))
+        if isinstance(config, StandInConfig):
+            return _with_floor_image_found(config, path.parent)
         _check_real(config, data)
         if config.driver:
             # The driver's module may lie beside the cell file.
@@ -181,12 +210,21 @@ def load_robot_config(robot: str) -> RobotConfig:
         return config
 
 
-def _locate(robot: str) -> Path:
+def locate(robot: str) -> Path:
     if robot.partition(":")[0] != _STAND_IN:
         return Path(robot)
     folder = Path(str(resources.files(__package__ or ""))) / "stand_in" / "cells"
     cells = {f"{_STAND_IN}:{file.stem}": file for file in folder.glob("*.toml")}
     return cells[choose("stand-in", f"{_STAND_IN}:lab" if robot == _STAND_IN else robot, cells)]
+
+
+def _with_arm(config: RobotConfig, table: Any, folder: Path) -> Cell:
+    from ..envs.arm_file import ArmFile, with_arm  # MuJoCo would slow every `--help`.
+
+    if config.kind == "sawyer":
+        raise UserError('cell.arm describes another arm. Set kind = "custom", and give a driver.')
+    file = from_data(ArmFile(), table if isinstance(table, dict) else {"mjcf": table})
+    return with_arm(config.cell, file, folder)
 
 
 def _move_box_with_floor(cell: Any) -> None:

@@ -12,7 +12,7 @@ from ..core.spec import Policy
 from ..envs.config import EnvConfig
 from ..envs.draws import Draws, Stream
 from ..envs.observations import build_spec
-from ..replay.episodes import Episode, EpisodeInfo, layout
+from ..replay.episodes import Episode, EpisodeInfo, assembled
 from .station import Station
 
 
@@ -51,19 +51,16 @@ class Recording:
         return observation
 
     def episode(self, kind: str, env: EnvConfig, policy_sha256: str, ending: str) -> Episode:
-        info = EpisodeInfo(
-            spec=build_spec(env),
-            task=env.task,
-            robot=kind,
-            cell=to_data(env.cell),
-            policy_sha256=policy_sha256,
-            started_unix_s=self._started_unix_s,
-            steps=len(self.rows["action"]),
-            ending=ending,
-        )
-        arrays = {key: np.array(self.rows[key], dtype) for key, (_, dtype) in layout(info).items()}
-        arrays["time_s"] -= arrays["time_s"][0]
-        return Episode(info, arrays)
+        steps = len(self.rows["action"])
+        info = describe(env, kind, policy_sha256, self._started_unix_s, steps, ending)
+        return assembled(info, self.rows)
+
+
+def describe(
+    env: EnvConfig, kind: str, policy_sha256: str, started_unix_s: float, steps: int, ending: str
+) -> EpisodeInfo:
+    spec, cell = build_spec(env), to_data(env.cell)
+    return EpisodeInfo(spec, env.task, kind, cell, policy_sha256, started_unix_s, steps, ending)
 
 
 def run_episode(

@@ -71,7 +71,6 @@ def _record(station: RealStation, kind: str, env: EnvConfig) -> Episode:
     rows["action"] = actions_from_motion(
         np.array(rows["proprio"]), np.array(rows["time_s"]), np.array(closed), env.cell
     )
-    rows["latency_s"] = np.zeros(len(closed))
     return recording.episode(kind, env, "", "operator" if key == "" else "time limit")
 
 

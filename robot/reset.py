@@ -30,7 +30,7 @@ class Reset:
         self._station, self._env, self._cell = station, env, env.cell
         self._names = [cube.name for cube in env.definition.objects]
         # The script knows only cubes.
-        scripted = config.reset == "scripted" and not env.definition.family
+        scripted = config.reset == "scripted" and env.definition.has_cubes
         self._finder = CubeFinder(env.cell, config.cubes, len(self._names)) if scripted else None
         self._box = widened(env.cell, config.safety.reset_reach_m)
 
@@ -38,7 +38,9 @@ class Reset:
         family = self._env.definition.family
         try:
             if self._finder is None:
-                self._ask(f"Scatter the {'objects' if family else 'cubes'}.")
+                self._ask(
+                    f"Scatter the {'cubes' if self._env.definition.has_cubes else 'objects'}."
+                )
             elif problem := self._scatter(self._finder, draws):
                 self._ask(f"The reset {problem}. Scatter the cubes.")
             if family == "place":

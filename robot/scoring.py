@@ -11,6 +11,7 @@ from ..envs.config import EnvConfig
 from . import operator
 from .config import CubesConfig
 from .station import Station
+from .tags import find_tags
 
 _WATCH_PERIOD_S = 0.5
 # Tags cannot show contact, so these stand for "on yellow" and "at rest".
@@ -31,10 +32,6 @@ class ArucoScorer:
 
     def __init__(self, station: Station, env: EnvConfig, config: CubesConfig) -> None:
         self._station, self._env, self._config = station, env, config
-        parameters = cv2.aruco.DetectorParameters()
-        parameters.cornerRefinementMethod = cv2.aruco.CORNER_REFINE_SUBPIX
-        dictionary = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_4X4_50)
-        self._detector = cv2.aruco.ArucoDetector(dictionary, parameters)
         self._steps: list[tuple[Sequence[np.ndarray], np.ndarray, float]] = []
         self._watched = 0
 
@@ -80,9 +77,9 @@ class ArucoScorer:
         sightings = [[] for _ in range(objects)]
         views = zip(images, self._station.image_fovs_deg, self._env.cell.cameras, strict=True)
         for image, fov_deg, camera in views:
-            corners, ids, _ = self._detector.detectMarkers(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
+            found = find_tags(image)
             for seen, tags in zip(sightings, self._config.tag_ids, strict=False):
-                ours = [c[0] for c, i in zip(corners, np.ravel(ids), strict=False) if i in tags]
+                ours = [corners for tag, corners in found if tag in tags]
                 if ours:
                     local = np.mean([self._behind(c, image.shape, fov_deg) for c in ours], axis=0)
                     turn = cameras.rotation_matrices(cameras.nominal_poses([camera])[0, 3:])

@@ -36,7 +36,7 @@ def open_rig(config: RobotConfig, task: str, motion: Motion) -> Iterator[Rig]:
         station = RealStation(robot, config.cell, config.safety, fovs_deg, motion.speed)
         station.observe()
         reset = (lambda _: None) if motion.dry_run else Reset(station, env, config)
-        tagged = config.scoring == "aruco" and not env.definition.family
+        tagged = config.scoring == "aruco" and env.definition.has_cubes
         scorer = ArucoScorer(station, env, config.cubes) if tagged else OperatorScorer()
         if not motion.dry_run:
             if not (motion.yes or _confirmed(motion)):

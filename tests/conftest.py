@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
 import hypothesis
@@ -10,6 +11,10 @@ import pytest
 
 os.environ.setdefault("MUJOCO_GL", "osmesa")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# Task files that tests give are kept here, and not among the user's own.
+_DATA_HOME = tempfile.TemporaryDirectory()
+os.environ["XDG_DATA_HOME"] = _DATA_HOME.name
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")

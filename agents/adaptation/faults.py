@@ -4,6 +4,7 @@ import numpy as np
 
 from ...envs import cameras
 from ...replay.episodes import Episode
+from ...replay.flags import still_stretches
 
 _LEAST_TRAVEL_M = 0.005
 # Out of 255. Black frames have no pixel this bright, and blank ones no range this wide.
@@ -34,9 +35,8 @@ def fault(episode: Episode) -> str | None:
             return f"camera {camera}'s frames are black"
         if (np.ptp(some, axis=1) < _BLANK).mean() > 0.25:
             return f"camera {camera}'s frames are blank"
-        changes = np.flatnonzero((flat[1:] != flat[:-1]).any(axis=1)) + 1
         visible = cameras.in_view(points[:, camera])
-        for stretch in np.split(np.arange(len(flat)), changes):
+        for stretch in still_stretches(flat):
             seen = tool[stretch[visible[stretch]]] if len(stretch) > 1 else ()
             if len(seen) and np.ptp(seen, axis=0).max() > _FROZEN_TRAVEL_M:
                 return f"camera {camera}'s frames are frozen while the arm moves"

@@ -1,4 +1,4 @@
-"""One-shot models and imitations in the policy file, where they are format 3."""
+"""One-shot models and imitations in the policy file."""
 
 import os
 from pathlib import Path
@@ -9,11 +9,11 @@ import numpy as np
 from ...core.errors import UserError
 from ...core.files import write_atomically
 from ...core.tensor_file import TensorFormat
-from ..policy_file import ONE_SHOT_KINDS, check_shapes, kind_of, locate
+from ..policy_file import ONE_SHOT_KINDS, VERSION, check_shapes, kind_of, locate
 from ..saving import finite, from_arrays, leaves, to_arrays
 from .model import Description, Imitation, Model, blank_batch, build_method
 
-_FORMAT = TensorFormat("policy", 3, Description)
+_FORMAT = TensorFormat("policy", VERSION, Description)
 
 
 def save_model(model: Model, path: Path) -> None:

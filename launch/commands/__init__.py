@@ -2,12 +2,14 @@
 
 import argparse
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import tyro
 
-from ...core.settings import read_toml
+from ...core.settings import from_data, read_toml, toml_file
+from ...envs.task_files import use_task
 from ..run_dir import saved_config
 
 T = TypeVar("T")
@@ -24,12 +26,28 @@ def peek(argv: list[str], *names: str) -> argparse.Namespace:
     return parser.parse_known_args(argv)[0]
 
 
+def with_task_named(argv: Sequence[str]) -> list[str]:
+    """A file that is given as --task becomes its name, which is all that settings hold."""
+    named = list(argv)
+    for index, word in enumerate(argv):
+        if word.startswith("--task="):
+            named[index] = "--task=" + use_task(word.removeprefix("--task="))
+        elif index and argv[index - 1] == "--task":
+            named[index] = use_task(word)
+    return named
+
+
 def from_file(defaults: T, argv: list[str]) -> T:
     """The settings of a run to resume and of any --config file, for flags to be laid over."""
     known = peek(argv, "config", "steps", "minutes", "run-dir")
     if "--resume" in argv:
         defaults = read_toml(defaults, saved_config(known.run_dir and Path(known.run_dir)))
-    settings: Any = read_toml(defaults, Path(known.config)) if known.config else defaults
+    settings: Any = defaults
+    if known.config:
+        with toml_file(path := Path(known.config)) as data:
+            if isinstance(data.get("task"), str):
+                data["task"] = use_task(data["task"], path.parent)
+            settings = from_data(defaults, data)
     # A budget given by flag replaces the file's whole budget.
     if known.steps or known.minutes:
         settings = dataclasses.replace(settings, steps=None, minutes=None)

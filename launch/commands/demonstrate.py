@@ -1,40 +1,53 @@
-"""Record demonstrations by guiding the arm by hand. A second call on a folder appends."""
+"""Record demonstrations: in the simulator by keyboard or gamepad, or by guiding a real arm."""
 
 import dataclasses
 import sys
 from pathlib import Path
-from typing import Literal
 
 import tyro
 
-from ...core.errors import UserError
+from ...core.settings import check_range
+from ...envs.config import EnvConfig
 from ...robot.config import RealConfig, load_robot_config
+from . import Flag
 
 
 @dataclasses.dataclass(frozen=True)
 class Arguments:
-    robot: str
-    """A real cell's file."""
-    task: Literal["place", "push", "pick-place", "stack", "lift"]
-    """What you will show."""
     out: Path
-    """The folder of episodes. For `one-shot train --data`, put the task's videos beside them."""
+    """The folder of episodes. A second call appends."""
+    task: str = "stack"
+    """stack, lift, a task file, or one of place, push and pick-place."""
+    robot: str | None = None
+    """A real cell's file, whose arm you guide by hand. For a stand-in, its cell is simulated."""
+    simulated: Flag = False
+    """Drive a simulation of that real cell, and leave the arm alone."""
+    seed: int = 0
+    """Chooses where simulated episodes start."""
+
+    def __post_init__(self) -> None:
+        check_range(self, 0, 2**63 - 1, "seed")
 
 
 def main(argv: list[str]) -> None:
     arguments = tyro.cli(Arguments, args=argv, prog="sim2arm demonstrate", description=__doc__)
-    robot = load_robot_config(arguments.robot)
-    if not isinstance(robot, RealConfig):
-        raise UserError(f"{arguments.robot} is a stand-in, which no hand can guide.")
+    robot = load_robot_config(arguments.robot or "stand-in")
+    env = EnvConfig(task=arguments.task, cell=robot.cell)
 
-    from ...envs.config import EnvConfig
     from ...envs.observations import build_spec
+    from ...envs.rehearsal import check_task
     from ...replay.episodes import appending, episode_files
-    from ...robot.guiding import guided_episodes
 
-    spec = build_spec(EnvConfig(task=arguments.task, cell=robot.cell))
-    with appending(arguments.out, spec) as writer:
-        for episode in guided_episodes(robot, arguments.task):
-            print(f"Saving {episode.info.steps} steps as {writer.next_path}.", file=sys.stderr)
-            writer.write(episode)
+    if isinstance(robot, RealConfig) and not arguments.simulated:
+        from ...robot.guiding import guided_episodes
+
+        with appending(arguments.out, build_spec(env)) as writer:
+            for episode in guided_episodes(robot, env.task):
+                print(f"Saving {episode.info.steps} steps as {writer.next_path}.", file=sys.stderr)
+                writer.write(episode)
+    else:
+        from ..teleoperating import teleoperate
+
+        check_task(env)
+        teleoperate(env, arguments.out, arguments.seed)
     print(f"{arguments.out} holds {len(episode_files(arguments.out))} episodes.")

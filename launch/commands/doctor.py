@@ -1,4 +1,4 @@
-"""Check that everything sim2arm needs is installed and works, or check a robot."""
+"""Check that everything sim2arm needs is installed and works, or check a robot or a task."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -15,8 +15,10 @@ from . import Flag
 class Arguments:
     robot: str | None = None
     """Check this cell in place of the installation. The arm does not move without --move."""
+    task: str | None = None
+    """Check this task file, in that cell if one is given, and let it run on this machine."""
     picture: Path = Path("doctor.png")
-    """Where to draw each camera beside the simulator's view of the same joint angles."""
+    """Where to draw a robot's cameras beside the simulator's, or a task's scenes."""
     move: Flag = False
     """Also check the driver in motion: 3 cm moves, the gripper, and the robot's own timeout."""
     yes: Flag = False
@@ -25,7 +27,12 @@ class Arguments:
 
 def main(argv: list[str]) -> None:
     arguments = tyro.cli(Arguments, args=argv, prog="sim2arm doctor", description=__doc__)
-    if arguments.robot:
+    if arguments.task:
+        from ..checks import task_checks
+
+        cell = load_robot_config(arguments.robot or "stand-in").cell
+        _run(task_checks(arguments.task, cell, arguments.picture), stop_at_failure=True)
+    elif arguments.robot:
         robot = load_robot_config(arguments.robot)
 
         from ..robot_checks import robot_checks

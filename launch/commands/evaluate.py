@@ -17,7 +17,7 @@ class Arguments:
     policy: tyro.conf.Positional[str]
     """A policy file, pretrained:stack, or expert for the scripted expert."""
     task: str | None = None
-    """stack, lift or a one-shot task such as push:12. By default, the policy's own."""
+    """stack, lift, a task file or a one-shot task such as push:12. By default, the policy's."""
     episodes: int = 200
     """How many to run."""
     seed: int = 0

@@ -11,6 +11,7 @@ import tyro
 from ...core.errors import UserError
 from ...core.machine import core_count
 from ...core.settings import check_range
+from ...envs import task_files
 from ...robot.config import Motion, load_robot_config
 from ..hosts import leash
 from ..hosts.door import Door
@@ -39,6 +40,8 @@ class Arguments:
     """More of ssh's, quoted as in a shell: --ssh-options='-p 2222'."""
     patience_s: float = 3600.0
     """Give up once the run has been out of reach for this long."""
+    task_source: str = ""
+    """For `sim2arm cluster`: the text of a task file."""
     leash: Flag = False
     """For `sim2arm cluster`: end when standard input does."""
 
@@ -55,6 +58,8 @@ def main(argv: list[str]) -> None:
     arguments = tyro.cli(Arguments, args=argv, prog="sim2arm join", description=__doc__)
     if not launcher.is_installed():
         raise UserError("Joining a run needs Reverb, which runs on Python 3.10 on x86-64 Linux.")
+    if arguments.task_source:
+        task_files.keep(arguments.task_source)
     if arguments.leash:
         leash.hold()
     try:

@@ -9,6 +9,7 @@ from typing import Literal
 
 import tyro
 
+from ...envs import task_files
 from .. import run_dir as files
 from ..hosts import leash
 from ..runtimes.ticket import check_version
@@ -26,6 +27,8 @@ class Arguments:
     """The version that the launching host has."""
     resume: Flag = False
     """Implied in a Slurm job that has been requeued. With no run yet, one starts."""
+    task_source: str = ""
+    """The text of a task file."""
     leash: Flag = False
     """End when standard input does."""
 
@@ -35,6 +38,8 @@ def main(argv: list[str]) -> None:
         Arguments, args=argv, prog="sim2arm lead", description=__doc__, return_unknown_args=True
     )
     check_version(arguments.expect, "The launching host")
+    if arguments.task_source:
+        task_files.keep(arguments.task_source)
     if arguments.leash:
         leash.hold()
     requeued = os.environ.get("SLURM_RESTART_COUNT", "0") != "0"

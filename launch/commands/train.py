@@ -8,6 +8,7 @@ from typing import Annotated
 
 import tyro
 
+from ...core.spec import task_title
 from ...reports.scores import Score
 from ...robot.config import load_robot_config
 from .. import run_dir as files
@@ -42,12 +43,17 @@ def main(argv: list[str]) -> None:
 
 def run(arguments: Arguments, started: float) -> tuple[Path, dict[str, Score]]:
     config = arguments.settings.resolved()
-    run_dir = arguments.run_dir or files.dated(config.task)
+    run_dir = arguments.run_dir or files.dated(task_title(config.task))
 
     from ...agents.policy_file import FILE_NAMES
     from ..training import train
 
     print(f"Learning {config.task} in {run_dir}, in the {config.runtime} runtime.", file=sys.stderr)
+    if not (config.definition.expert or config.demonstrations):
+        print(
+            "With no expert and no --demonstrations, it must explore, which is slow.",
+            file=sys.stderr,
+        )
     scores = train(config, run_dir, started, arguments.resume)
     for role, score in scores.items():
         print(f"{role.title()} agent: {score}")

@@ -8,9 +8,9 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from ...agents.actor import demonstrate
 from ...agents.batches import Batcher, blocks_per_round
 from ...agents.config import AgentConfig
+from ...agents.demonstrations import scripted
 from ...agents.networks import Networks
 from ...agents.objectives import Objectives
 from ...agents.updates import Updater
@@ -36,7 +36,7 @@ def measure(simulations: int, seconds: float) -> dict[str, float]:
         "state_steps_per_s": functools.partial(_episode, simulation, draws, STATE_KEYS),
         "pixel_steps_per_s": functools.partial(_episode, simulation, draws, VISION_KEYS),
     }
-    blocks = list(demonstrate(env, 16, AgentConfig().mpo.return_steps, seed=0))
+    blocks = list(scripted(env, 16, AgentConfig().mpo.return_steps, seed=0))
     jobs |= {
         "render_pairs_per_s": _rendering(simulation, blocks),
         "learner_samples_per_s": _learning(env, blocks),

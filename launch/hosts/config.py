@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from ...core.errors import UserError
 from ...core.settings import changed_keys, check_range, from_data, toml_file
+from ...envs import task_files
 from ..adapt_config import AdaptConfig
 from ..train_config import TrainConfig
 from .ssh import check_host
@@ -112,6 +113,8 @@ class Stage:
     """Only those that the file gives, so that a resumed run keeps its others."""
     flags: dict[str, str]
     restarts: int
+    task_source: str = ""
+    """Of a task file, which is sent to every host."""
 
 
 def read_cluster(path: Path) -> tuple[Cluster, Stage]:
@@ -121,7 +124,7 @@ def read_cluster(path: Path) -> tuple[Cluster, Stage]:
             raise UserError("Give either a [train] table or an [adapt] table. It may be empty.")
         cluster = from_data(Cluster(), data)
         _check_placement(cluster)
-        return cluster, _stage(cluster, *tables.popitem())
+        return cluster, _stage(cluster, *tables.popitem(), path.parent)
 
 
 def _check_placement(cluster: Cluster) -> None:
@@ -142,9 +145,12 @@ def _check_placement(cluster: Cluster) -> None:
         raise UserError("Slurm cannot write logs to a path with a backslash or a line break.")
 
 
-def _stage(cluster: Cluster, name: str, settings: dict[str, Any]) -> Stage:
+def _stage(cluster: Cluster, name: str, settings: dict[str, Any], folder: Path) -> Stage:
     kind, flag_keys = _STAGES[name]
     flags = {key: str(settings.pop(key)) for key in flag_keys if key in settings}
+    task = task_files.use_task(str(settings.pop("task", "")), folder)
+    # An adaptation's task is its source's. It names a file only to have it sent.
+    settings |= {"task": task} if task and name == "train" else {}
     checked = from_data(kind(), settings)
     if checked.runtime == "single":
         raise UserError("A cluster runs in the launchpad runtime. Leave out `runtime`.")
@@ -156,4 +162,5 @@ def _stage(cluster: Cluster, name: str, settings: dict[str, Any]) -> Stage:
     alone = not (cluster.actors.hosts or cluster.actors.jobs)
     hosting = {"local_actors": alone} | settings.get("hosting", {})
     settings |= {"runtime": "launchpad", "hosting": hosting}
-    return Stage(name, settings, flags, checked.hosting.restarts)
+    source = task_files.source_of(task) if task_files.is_own(task) else ""
+    return Stage(name, settings, flags, checked.hosting.restarts, source)

@@ -26,13 +26,14 @@ def orders(cluster: Cluster, stage: Stage, resume: bool) -> list[Order]:
     lead += [f"--settings={tomli_w.dumps(stage.settings)}", *["--resume"] * resume]
     lead += [f"--{flag}={from_home(value)}" for flag, value in stage.flags.items()]
     lead += ["--wait-for-robot", f"--episodes={robot.episodes}"] if robot.cell else []
-    made = [_order(cluster, LEARNER, learner, learner.host or learner, lead)]
-    act = _join(cluster, learner.dial or learner.host)
+    task = [f"--task-source={stage.task_source}"] * bool(stage.task_source)
+    made = [_order(cluster, LEARNER, learner, learner.host or learner, lead + task)]
+    act = _join(cluster, learner.dial or learner.host) + task
     act += [f"--actors={actors.count}"] if actors.count else []
     for index, place in enumerate(actors.hosts or [actors] * actors.jobs):
         made.append(_order(cluster, f"actors-{index}", actors, place, act))
     if robot.host:
-        made.append(_order(cluster, "robot", robot, robot.host, robot_arguments(cluster)))
+        made.append(_order(cluster, "robot", robot, robot.host, robot_arguments(cluster) + task))
     return made
 
 

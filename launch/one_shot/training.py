@@ -13,7 +13,6 @@ from ...agents.policy_file import FILE_NAMES
 from ...core.errors import UserError
 from ...core.machine import core_count
 from ...core.settings import changed_keys, to_toml
-from ...envs.arm import SAWYER
 from ...envs.controller import Controller
 from ...envs.observations import build_spec
 from ...envs.simulation import Simulation
@@ -40,7 +39,7 @@ def train(
 ) -> dict[str, OneShotScore]:
     """`source` is a model to start from. Time counts from `started`, a `time.time()`, or now."""
     config, started, recorded = config.resolved(), started or time.time(), None
-    Controller(SAWYER, config.cell).check_workspace()
+    Controller(config.cell.simulated_arm, config.cell).check_workspace()
     if not resume:
         files.check_free(run_dir)
     start = _checked_source(source, config) if source else None

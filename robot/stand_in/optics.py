@@ -84,10 +84,10 @@ class RaycastView:
 class Sensor:
     """In order: the colour matrix, gamma, blur and noise."""
 
-    def __init__(self, config: StandInConfig, side: int) -> None:
+    def __init__(self, config: StandInConfig, size: tuple[int, int]) -> None:
         self._matrix, self._blur_px = np.array(config.colour_matrix, float), config.blur_px
         self._curve = (255 * np.linspace(0, 1, 256) ** config.gamma).round().astype(np.uint8)
-        noise = np.random.default_rng(0).normal(0, config.noise, _NOISE_STARTS + 3 * side**2)
+        noise = np.random.default_rng(0).normal(0, config.noise, _NOISE_STARTS + 3 * np.prod(size))
         self._noise = noise.round().astype(np.int16)
 
     def __call__(self, images: np.ndarray, generator: np.random.Generator) -> Sequence[np.ndarray]:

@@ -3,18 +3,19 @@
 import collections
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ...core.errors import UserError
-from ...envs import observations
-from ...envs.arm import SAWYER
-from ...envs.cell import Cell
+from ...core.settings import from_data, to_data
+from ...envs import observations, raycast
+from ...envs.cell import Camera, Cell
 from ...envs.config import NO_RANDOMIZATION, EnvConfig
 from ...envs.draws import Draws, Stream
 from ...envs.physics import Physics
 from ...envs.tasks import find_task
-from ..config import StandInConfig
+from ..config import CAMERA_SHIFTS, StandInConfig
 from ..interface import Reading
 from ..safety import Safety
 from ..servo import Servo
@@ -23,20 +24,24 @@ from .optics import RaycastView, Sensor
 
 # Nobody is there to clear a stop and nothing can break, so a hard knock only ends the episode.
 _SAFETY = Safety(stop_force_n=300, fence_m=0.1, tilt_deg=45)
+_WEBCAM_PX = (480, 640)
 
 
 class StandInRobot:
-    arm = SAWYER
-
-    def __init__(self, config: StandInConfig, task: str, side: int = 128) -> None:
+    def __init__(
+        self, config: StandInConfig, task: str, side: int = 0, tagged: bool = False
+    ) -> None:
+        """`tagged` is for calibrating: tags on the gripper, in a webcam's frames, by OpenGL."""
+        side = side or min(max(2 * config.cell.image_px, 128), raycast.MAX_SIDE_PX)
+        size, self.arm = _WEBCAM_PX if tagged else (side, side), config.cell.simulated_arm
         env = EnvConfig(task=task, cell=_true_cell(config), randomization=NO_RANDOMIZATION)
-        self.physics, self._sensor = Physics(env, 1), Sensor(config, side)
+        self.physics, self._sensor = Physics(env, 1, 1, config.mass_scale), Sensor(config, size)
         if config.renderer == "opengl" and env.definition.family:
             raise UserError('One-shot tasks need a stand-in whose renderer is "raycast".')
-        if config.renderer == "opengl":
+        if config.renderer == "opengl" or tagged:
             from .workshop import OpenGlView
 
-            self._view = OpenGlView(env, config.floor_image, side)
+            self._view = OpenGlView(env, config.floor_image, size, tagged)
             self._scene = lambda: self.physics.batch.qpos[0]
         else:
             self._view = RaycastView(self.physics.model, env.cell, config.floor_image, side)
@@ -50,7 +55,7 @@ class StandInRobot:
         if isinstance(self._view, RaycastView):
             self.physics.dress(self._view.surfaces)
         self._generator = np.random.default_rng(draws.integers(0, 2**31))
-        self._velocity, self._close = np.zeros(len(SAWYER.joints)), self.physics.starts_closed
+        self._velocity, self._close = np.zeros(len(self.arm.joints)), self.physics.starts_closed
 
     def advance(self) -> None:
         self.physics.drive(self._velocity, self._close)
@@ -86,8 +91,10 @@ class StandInRobot:
 class StandInStation(Station):
     """It is its own reset and its own scorer, which alone see the cubes' poses."""
 
-    def __init__(self, config: StandInConfig, task: str, speed: float = 1.0) -> None:
-        self._stand_in, self._task = StandInRobot(config, task), find_task(task)
+    def __init__(
+        self, config: StandInConfig, task: str, speed: float = 1.0, tagged: bool = False
+    ) -> None:
+        self._stand_in, self._task = StandInRobot(config, task, tagged=tagged), find_task(task)
         self._delay_steps = config.delay_steps
         fovs_deg = [camera.fov_deg for camera in config.cell.cameras]
         super().__init__(self._stand_in, config.cell, _SAFETY, fovs_deg, speed)
@@ -126,21 +133,25 @@ class StandInStation(Station):
             self._stand_in.advance()
 
 
-def _true_cell(config: StandInConfig) -> Cell:
-    cell = config.cell
-    still = [(0, 0, 0)] * len(cell.cameras)
-    shifts = zip(config.camera_shift_m or still, config.camera_aim_shift_m or still, strict=True)
-    cameras = tuple(
-        dataclasses.replace(
-            camera,
-            position_m=tuple(np.add(camera.position_m, shift)),
-            target_m=tuple(np.add(camera.target_m, aim)),
+def hidden_shifts(config: StandInConfig, described: Sequence[Camera]) -> dict[str, Any]:
+    """Those that leave its cameras where they are, when its file describes them anew."""
+    pairs = []
+    for true, new in zip(_true_cell(config).cameras, described, strict=True):
+        # Any point on its axis will do for a target, so take the one that leaves least to hide.
+        aim = np.subtract(true.target_m, true.position_m)
+        target = true.target_m + aim * (aim @ np.subtract(new.target_m, true.target_m)) / (
+            aim @ aim
         )
-        for camera, (shift, aim) in zip(cell.cameras, shifts, strict=True)
-    )
-    return dataclasses.replace(
-        cell,
-        cameras=cameras,
-        friction=cell.friction * config.friction_scale,
-        cube_mass_kg=cell.cube_mass_kg * config.mass_scale,
-    )
+        pairs.append((dataclasses.replace(true, target_m=tuple(target)), new))
+    return {
+        key: [np.subtract(getattr(a, field), getattr(b, field)).round(6).tolist() for a, b in pairs]
+        for field, key in CAMERA_SHIFTS.items()
+    }
+
+
+def _true_cell(config: StandInConfig) -> Cell:
+    cell = to_data(config.cell)
+    for field, key in CAMERA_SHIFTS.items():
+        for camera, shift in zip(cell["cameras"], getattr(config, key), strict=False):
+            camera[field] = np.add(camera[field], shift).tolist()
+    return from_data(Cell(), cell | {"friction": config.cell.friction * config.friction_scale})

@@ -8,7 +8,6 @@ import itertools
 import os
 from typing import Any
 
-import cv2
 import numpy as np
 
 from ...core.errors import UserError
@@ -16,7 +15,9 @@ from ...envs import cameras, scene
 from ...envs.cell import Cell
 from ...envs.config import EnvConfig
 from ...envs.engine import mujoco
-from ..config import CubesConfig
+from ...envs.shapes import Cube
+from ..config import CubesConfig, TagsConfig
+from ..tags import tag_picture
 from .optics import floor_picture
 
 _DECOR = int(mujoco.mjtCatBit.mjCAT_DECOR)
@@ -32,29 +33,36 @@ _CLUTTER = (
     ("sphere", (0.05, 0, 0), (-0.45, -0.15, 0.08), (0.55, 0.15, 0.45)),
 )
 _DARK, _METAL, _BLUE = (0.06, 0.06, 0.06), (0.7, 0.7, 0.72), (0.1, 0.35, 0.75)
+# The cards that the gripper wears for calibrating. Their height is all that the fit is told.
+_TAG_CARD_M, _TAG_HEIGHT_M = 0.066, 0.075
+_TAG_PLACES_M = ((0.083, 0.004), (-0.003, 0.076), (-0.046, -0.002), (0.005, -0.075))
+GRIPPER_TAGS = TagsConfig(_TAG_HEIGHT_M)
 
 
 class OpenGlView:
-    def __init__(self, env: EnvConfig, floor_image: str | None, side: int) -> None:
-        self._gl, self._side = _gl_context(side), side
+    def __init__(
+        self, env: EnvConfig, floor_image: str | None, size: tuple[int, int], tagged: bool
+    ) -> None:
+        """`size` is the frames' height and width."""
+        self._gl, self._size = _gl_context(max(size)), size
         self._gl.make_current()
-        self._model = _furnish(env, floor_image, side)
+        self._model = _furnish(env, floor_image, size, tagged)
         self._data = mujoco.MjData(self._model)
         self._table = int(self._model.geom_size[:, 0].argmax())
-        self._scene, self._options = mujoco.MjvScene(self._model, 200), mujoco.MjvOption()
+        self._scene, self._options = mujoco.MjvScene(self._model, 500), mujoco.MjvOption()
         self._options.sitegroup[:] = 0
         self._geoms = self._scene.geoms
         self._spare, self._context = (self._new_context(size) for size in (4, _SHADOW_PX))
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
 
     def __call__(self, qpos: np.ndarray) -> np.ndarray:
-        model, data, side = self._model, self._data, self._side
+        model, data, (height, width) = self._model, self._data, self._size
         data.qpos[:] = qpos
         for compute in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight):
             compute(model, data)
         self._gl.make_current()
-        images = np.empty((model.ncam, side, side, 3), np.uint8)
-        camera, viewport = mujoco.MjvCamera(), mujoco.MjrRect(0, 0, side, side)
+        images = np.empty((model.ncam, height, width, 3), np.uint8)
+        camera, viewport = mujoco.MjvCamera(), mujoco.MjrRect(0, 0, width, height)
         camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
         for camera.fixedcamid, image in enumerate(images):
             everything = mujoco.mjtCatBit.mjCAT_ALL
@@ -92,16 +100,16 @@ def _gl_context(side: int) -> Any:
         return importlib.import_module(f"mujoco.{backend}").GLContext(side, side)
     except Exception as error:
         raise UserError(
-            f"This stand-in needs OpenGL, and the {backend} backend did not start ({error})."
+            f"This needs OpenGL, and the {backend} backend did not start ({error})."
             " On Debian or Ubuntu: sudo apt-get install libosmesa6. With a GPU, MUJOCO_GL=egl also"
-            " works. The other stand-ins need no OpenGL."
+            " works. Otherwise, a stand-in whose renderer is raycast needs none."
         ) from error
 
 
-def _furnish(env: EnvConfig, floor_image: str | None, side: int) -> Any:
+def _furnish(env: EnvConfig, floor_image: str | None, size: tuple[int, int], tagged: bool) -> Any:
     spec, cell = mujoco.MjSpec.from_string(scene.build_xml(env)), env.cell
     visual = spec.visual
-    visual.global_.offwidth = visual.global_.offheight = side
+    visual.global_.offheight, visual.global_.offwidth = size
     visual.quality.offsamples = 0
     visual.quality.numslices, visual.quality.numstacks, visual.quality.numquads = 12, 6, 1
     visual.headlight.ambient, visual.headlight.diffuse = (0.45,) * 3, (0.15,) * 3
@@ -119,11 +127,15 @@ def _furnish(env: EnvConfig, floor_image: str | None, side: int) -> Any:
     if floor_image:
         _wrap(spec, "floor", floor_picture(floor_image), mujoco.mjtTexture.mjTEXTURE_2D)
     for cube, (tag, *_) in zip(env.definition.objects, CubesConfig().tag_ids, strict=False):
-        face = _tagged_face(cube.colour, tag, CubesConfig().tag_size_m / Cell.cube_size_m)
-        _wrap(spec, cube.name, face, mujoco.mjtTexture.mjTEXTURE_CUBE)
-    for shape, size, place, colour in _CLUTTER:
-        _decorate(spec.worldbody, shape, colour, size=size, pos=np.add(cell.floor_centre_m, place))
+        if isinstance(cube, Cube):
+            share = CubesConfig().tag_size_m / Cell.cube_size_m
+            face = tag_picture(tag, _TAG_FACE_PX, share, cube.colour)
+            _wrap(spec, cube.name, face, mujoco.mjtTexture.mjTEXTURE_CUBE)
+    for shape, half, place, colour in _CLUTTER:
+        _decorate(spec.worldbody, shape, colour, size=half, pos=np.add(cell.floor_centre_m, place))
     _detail_gripper(spec, cell.pinch_offset_m)
+    if tagged:
+        _tag_gripper(spec, cell.pinch_offset_m)
     return spec.compile()
 
 
@@ -141,13 +153,15 @@ def _detail_gripper(spec: Any, pinch_m: float) -> None:
         _decorate(finger, "capsule", _DARK, size=(0.007, 0, 0), fromto=link)
 
 
-def _tagged_face(colour: tuple[float, ...], tag: int, share: float) -> np.ndarray:
-    face = np.full((_TAG_FACE_PX, _TAG_FACE_PX, 3), 255 * np.array(colour), np.uint8)
-    margin = round(_TAG_FACE_PX * (1 - share) / 2)
-    dictionary = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_4X4_50)
-    marker = dictionary.generateImageMarker(tag, _TAG_FACE_PX - 2 * margin)
-    face[margin:-margin, margin:-margin] = marker[..., None]
-    return face
+def _tag_gripper(spec: Any, pinch_m: float) -> None:
+    for tag, place in zip(GRIPPER_TAGS.ids, _TAG_PLACES_M, strict=True):
+        spec.add_material(name=(name := f"tag {tag}"))
+        card = tag_picture(tag, 2 * _TAG_FACE_PX, 0.75, (1, 1, 1))
+        _wrap(spec, name, card, mujoco.mjtTexture.mjTEXTURE_CUBE)
+        size = np.full(3, _TAG_CARD_M / 2)
+        size[np.abs(place).argmax()] = 0.0005
+        where = {"size": size, "pos": (*place, pinch_m - _TAG_HEIGHT_M), "material": name}
+        _decorate(spec.body("gripper"), "box", (1, 1, 1), **where)
 
 
 def _wrap(spec: Any, material: str, picture: np.ndarray, kind: Any) -> None:

@@ -5,9 +5,9 @@ import msgspec
 import numpy as np
 import pytest
 
-from sim2arm.agents.actor import demonstrate
 from sim2arm.agents.batches import DEMONSTRATIONS, Batcher, blocks_per_round
 from sim2arm.agents.config import AgentConfig
+from sim2arm.agents.demonstrations import scripted
 from sim2arm.agents.learner import Learner
 from sim2arm.agents.networks import FIRST_LAYER
 from sim2arm.agents.objectives import Objectives
@@ -27,7 +27,7 @@ MARKS = {"shared": 0.1, "state": 0.2, "vision": 0.3, DEMONSTRATIONS: 0.4}
 
 @pytest.fixture(scope="module")
 def blocks():
-    return next(demonstrate(EnvConfig(), 4, 4, seed=0))
+    return next(scripted(EnvConfig(), 4, 4, seed=0))
 
 
 def batcher(config, blocks):
@@ -139,9 +139,9 @@ def test_a_simulation_that_blows_up_is_kept_out_of_replay(monkeypatch, tmp_path,
 
     monkeypatch.chdir(tmp_path)  # MuJoCo writes its warning to a file.
     env, sound_step = EnvConfig(episode_steps=120), Physics.step
-    sound = list(demonstrate(env, 3, 4, seed=0))
+    sound = list(scripted(env, 3, 4, seed=0))
     monkeypatch.setattr(Physics, "step", step)
-    first, *later = demonstrate(env, 3, 4, seed=0)
+    first, *later = scripted(env, 3, 4, seed=0)
     np.testing.assert_equal(first, sound[0])
     for found, expected in zip(later, sound[1:], strict=True):
         np.testing.assert_equal(found, {key: array[[0, 2]] for key, array in expected.items()})

@@ -3,12 +3,12 @@ import dataclasses
 import numpy as np
 import pytest
 
-from sim2arm.agents.actor import demonstrate
 from sim2arm.agents.adaptation.batches import AdaptationBatcher
 from sim2arm.agents.adaptation.checks import Check
 from sim2arm.agents.adaptation.choice import choose
 from sim2arm.agents.adaptation.methods import METHODS
 from sim2arm.agents.adaptation.updates import AdaptationUpdater
+from sim2arm.agents.demonstrations import scripted
 from sim2arm.agents.networks import FIRST_LAYER, flatten
 from sim2arm.agents.objectives import Objectives
 from sim2arm.envs.config import EnvConfig
@@ -24,7 +24,7 @@ SMALL = {"vision_batch": 8, "vision_mpo_batch": 4, "vision_updates": 3, "state_u
 @pytest.fixture(scope="module")
 def replay():
     """Its real table holds no reward and no object's pose."""
-    simulated = joined(list(demonstrate(EnvConfig(episode_steps=40), 4, 4, seed=0)))
+    simulated = joined(list(scripted(EnvConfig(episode_steps=40), 4, 4, seed=0)))
     real = Painter(EnvConfig(), np.random.default_rng(0)).paint(simulated["layout"])
     real |= {key: simulated[key] for key in ("proprio", "action", "present", "valid")}
     tables = {"shared": simulated, "demonstrations": simulated}

@@ -32,7 +32,7 @@ LIMB = "/robot/limb/right"
 NAMES = [f"right_j{joint}" for joint in range(7)]
 ACCELERATIONS = np.array([10, 8, 10, 10, 12, 12, 12])
 PERIOD_S, SIDE, FOV_DEG = 0.01, 160, 40.0
-HAND = Controller(StandInRobot.arm, Cell())
+HAND = Controller(Cell().simulated_arm, Cell())
 
 
 class Fake:

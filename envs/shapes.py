@@ -1,0 +1,70 @@
+"""Primitives as plain data, for a user's objects and arms."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+Vector = tuple[float, float, float]
+Quaternion = tuple[float, float, float, float]
+ShapeKind = Literal["box", "sphere", "capsule", "cylinder"]
+
+_AROUND = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class Shape:
+    """As MJCF gives a geom, in its body's frame."""
+
+    kind: ShapeKind
+    size_m: Vector
+    position_m: Vector
+    quat: Quaternion
+    colour: Vector
+
+    def reach(self, directions: np.ndarray) -> np.ndarray:
+        """How far it extends from the body's origin, along unit vectors [D, 3]."""
+        local = directions @ Rotation.from_quat(self.quat, scalar_first=True).as_matrix()
+        radius, length, _ = self.size_m
+        along = length * np.abs(local[:, 2])
+        extent = {
+            "box": np.abs(local) @ self.size_m,
+            "sphere": radius,
+            "capsule": radius + along,
+            "cylinder": radius * np.linalg.norm(local[:, :2], axis=1) + along,
+        }
+        return directions @ self.position_m + extent[self.kind]
+
+
+@dataclasses.dataclass(frozen=True)
+class Cube:
+    """Its size and mass are the cell's."""
+
+    name: str
+    colour: Vector
+
+
+@dataclasses.dataclass(frozen=True)
+class Solid:
+    """One rigid body of a user's task, as it stands on the floor."""
+
+    name: str
+    shapes: Sequence[Shape]
+    contacts: Sequence[dict[str, object]]
+    """For each shape, MJCF's attributes for how it collides."""
+    inertial: dict[str, object]
+
+    @property
+    def rest_height_m(self) -> float:
+        """Of its origin above the floor."""
+        pairs = zip(self.shapes, self.contacts, strict=True)
+        down = np.array([(0, 0, -1)])
+        return max(shape.reach(down)[0] for shape, contact in pairs if contact["contype"])
+
+    @property
+    def half_widths_m(self) -> np.ndarray:
+        """From its origin to its outline, all around it."""
+        level = np.column_stack([np.cos(_AROUND), np.sin(_AROUND), 0 * _AROUND])
+        return np.max([shape.reach(level) for shape in self.shapes], axis=0)

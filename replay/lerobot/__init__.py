@@ -1,0 +1,1 @@
+"""LeRobot's v3 datasets, read and written without the lerobot package."""

@@ -1,0 +1,125 @@
+"""Which of a dataset's columns are our cameras, state and action."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from ...core.errors import UserError, unknown_name
+from ...core.settings import check_range
+
+STATE, ACTION = "observation.state", "action"
+NAMES = {STATE: ("x", "y", "z", "yaw", "opening"), ACTION: ("x", "y", "z", "yaw", "gripper")}
+
+Five = tuple[float, float, float, float, float]
+# For each of our five numbers, a column and a place in it.
+Picks = list[tuple[str, int]]
+
+
+class Feature(msgspec.Struct):
+    dtype: str
+    shape: tuple[int, ...]
+    names: Any = None
+
+    @property
+    def part_names(self) -> list[str]:
+        """Some datasets group the names under one key."""
+        names = next(iter(self.names.values()), []) if isinstance(self.names, dict) else self.names
+        fits = isinstance(names, list) and len(names) == self.shape[0]
+        return [str(name).lower() for name in names] if fits else []
+
+
+@dataclasses.dataclass(frozen=True)
+class Mapping:
+    """How the dataset's columns become ours."""
+
+    cameras: tuple[str, ...] = ()
+    """Image or video columns, in the order of the cell's cameras."""
+    state: tuple[str, ...] = ()
+    """The pinch point's x, y, z (m), yaw (rad) and the opening (m): COLUMN or COLUMN:PART,PART."""
+    action: tuple[str, ...] = ()
+    """The same for x, y, z and yaw velocity and the gripper, which closes above 0. From -1 to 1."""
+    state_scale: Five = (1, 1, 1, 1, 1)
+    """Multiplies the state."""
+    state_offset: Five = (0, 0, 0, 0, 0)
+    """Is then added to it."""
+    action_scale: Five = (1, 1, 1, 1, 1)
+    action_offset: Five = (0, 0, 0, 0, 0)
+
+    def __post_init__(self) -> None:
+        check_range(self, -1e6, 1e6, "state_scale", "state_offset", "action_scale", "action_offset")
+
+
+def choose_cameras(features: dict[str, Feature], given: Sequence[str], count: int) -> list[str]:
+    pictures = [key for key, feature in features.items() if feature.dtype in ("image", "video")]
+    chosen = [_column(name, pictures, "camera") for name in given] or _in_plain_order(pictures)
+    if len(set(chosen)) != count or len(chosen) != count:
+        raise UserError(
+            f"The cell has {count} cameras, and the dataset has: {', '.join(pictures) or 'none'}."
+            f" Name {count} of those with --cameras, in the cell's order, or give another --robot."
+        )
+    return chosen
+
+
+def choose_parts(features: dict[str, Feature], given: Sequence[str], column: str) -> Picks:
+    """`column` is `STATE` or `ACTION`. With nothing given, its parts have our names or none."""
+    numeric = {
+        key: feature
+        for key, feature in features.items()
+        if len(feature.shape) == 1 and feature.dtype.startswith(("float", "int", "uint", "bool"))
+    }
+    flag, wanted, picks = "--" + column.rpartition(".")[2], ",".join(NAMES[column]), []
+    if not given and (usual := numeric.get(column)):
+        if set(NAMES[column]) <= set(usual.part_names):
+            given = [f"{column}:{wanted}"]
+        elif not usual.part_names and usual.shape == (len(NAMES[column]),):
+            given = [column]
+    for word in given:
+        name, colon, parts = word.partition(":")
+        feature = numeric[key := _column(name, list(numeric), "column")]
+        places = range(feature.shape[0])
+        if colon:
+            places = [_place(key, feature, part.strip().lower()) for part in parts.split(",")]
+        picks += [(key, place) for place in places]
+    if len(picks) != len(NAMES[column]):
+        offered = "; ".join(
+            f"{key} ({', '.join(feature.part_names) or f'{feature.shape[0]} unnamed'})"
+            for key, feature in numeric.items()
+            if not key.endswith(("index", "timestamp"))
+        )
+        problem = f"{flag} gives {len(picks)} numbers" if given else f"{flag} is needed"
+        raise UserError(
+            f"{problem}: it must pick {wanted}, in that order, as COLUMN or COLUMN:PART,PART. The"
+            f" dataset has: {offered or 'no numeric column'}."
+        )
+    return picks
+
+
+def _in_plain_order(keys: list[str]) -> list[str]:
+    """Nothing, unless the names leave no doubt which camera is which."""
+    by_end = {key.rpartition(".")[2].lower(): key for key in keys}
+    for order in (["left", "right"], [f"camera_{index}" for index in range(len(keys))]):
+        if len(keys) == len(order) and by_end.keys() == set(order):
+            return [by_end[end] for end in order]
+    return keys * (len(keys) == 1)
+
+
+def _column(name: str, keys: list[str], what: str) -> str:
+    """In any letter case, and the last words of a dotted name will do."""
+    found = [key for key in keys if f".{key}".lower().endswith(f".{name}".lower())]
+    if name not in keys and len(found) > 1:
+        raise UserError(f"The {what} {name!r} is ambiguous: it may be {' or '.join(found)}.")
+    if not found:
+        raise unknown_name(what, name, keys)
+    return name if name in keys else found[0]
+
+
+def _place(key: str, feature: Feature, part: str) -> int:
+    if feature.part_names.count(part) > 1:
+        raise UserError(f"{key} has several parts named {part!r}. Give its number, from 0.")
+    places = {str(place): place for place in range(feature.shape[0])}
+    places |= {name: place for place, name in enumerate(feature.part_names)}
+    if part not in places:
+        raise unknown_name(f"part of {key},", part, places)
+    return places[part]

@@ -1,0 +1,146 @@
+"""A dataset on disk, an episode at a time. It is never trusted to name a file outside itself."""
+
+import contextlib
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import av
+import msgspec
+import numpy as np
+from av.error import FFmpegError
+from PIL import Image
+
+from ...core.errors import UserError
+from ...core.extras import import_extra
+from .mapping import Feature, Picks
+
+arrow: Any = import_extra("pyarrow", "lerobot")
+parquet: Any = import_extra("pyarrow.parquet", "lerobot")
+
+MAX_EPISODES, MAX_FRAMES = 100_000, 20_000
+
+# One episode's row of meta/episodes.
+Entry = dict[str, Any]
+
+
+class _Version(msgspec.Struct):
+    codebase_version: str
+
+
+class _Info(msgspec.Struct):
+    fps: float
+    features: dict[str, Feature]
+    data_path: str
+    total_episodes: int
+    video_path: str | None = None
+
+
+class Dataset:
+    def __init__(self, root: Path) -> None:
+        self.root, path = root, root / "meta" / "info.json"
+        if not path.is_file():
+            raise UserError(f"{root} is not a LeRobot dataset's folder: it has no meta/info.json.")
+        with _reading(path):
+            text = path.read_text(encoding="utf-8-sig")
+            version = msgspec.json.decode(text, type=_Version).codebase_version
+            if not version.startswith("v3."):
+                raise UserError(
+                    f"{root} is in LeRobot's format {version}. Convert it to v3.0 with LeRobot."
+                )
+            self.info = msgspec.json.decode(text, type=_Info)
+        if not 1 <= (total := self.info.total_episodes) <= MAX_EPISODES:
+            raise UserError(f"{root} has {total:,} episodes; it must have 1 to {MAX_EPISODES:,}.")
+        self.entries = self._entries()
+
+    def numbers(self, entry: Entry, picks: Picks) -> np.ndarray:
+        """[T, len(picks)]"""
+        table = self._rows(entry, list({key for key, _ in picks}))
+        with _reading(self._data_path(entry)):
+            whole = {
+                k: np.array(x, float).reshape(len(x), -1) for k, x in table.to_pydict().items()
+            }
+            return np.column_stack([whole[key][:, place] for key, place in picks])
+
+    def frames(self, entry: Entry, key: str) -> Iterator[np.ndarray]:
+        """[H, W, 3], one for each row."""
+        if self.info.features[key].dtype == "video":
+            yield from self._decoded(entry, key)
+            return
+        for picture in self._rows(entry, [key])[key].to_pylist():
+            with _reading(self._data_path(entry)):
+                content = picture["bytes"] or self._inside(picture["path"]).read_bytes()
+                yield np.asarray(
+                    Image.open(io.BytesIO(content), formats=("png", "jpeg")).convert("RGB")
+                )
+
+    def _entries(self) -> list[Entry]:
+        entries, folder = [], self.root / "meta" / "episodes"
+        with _reading(folder):
+            for path in sorted(folder.glob("*/*.parquet")):
+                names = [n for n in parquet.read_schema(path).names if not n.startswith("stats/")]
+                entries += parquet.read_table(path, columns=names).to_pylist()
+            if len(entries) != self.info.total_episodes:
+                raise ValueError(f"it lists {len(entries)} of {self.info.total_episodes} episodes")
+            for entry in entries:
+                if not 2 <= entry["length"] <= MAX_FRAMES:
+                    raise UserError(
+                        f"Episode {entry['episode_index']} has {entry['length']:,} frames; it must"
+                        f" have 2 to {MAX_FRAMES:,}."
+                    )
+            return sorted(entries, key=lambda entry: entry["episode_index"])
+
+    def _rows(self, entry: Entry, columns: list[str]) -> Any:
+        with _reading(path := self._data_path(entry)):
+            ours = [("episode_index", "==", entry["episode_index"])]
+            table = parquet.read_table(path, columns=columns, filters=ours)
+            if len(table) != entry["length"]:
+                raise ValueError(f"episode {ours[0][2]} has {len(table)} of {entry['length']} rows")
+            return table
+
+    def _decoded(self, entry: Entry, key: str) -> Iterator[np.ndarray]:
+        """Episodes follow each other in one video."""
+        with _reading(self.root / "meta"):
+            path = self._path(self.info.video_path or "", entry, f"videos/{key}", video_key=key)
+            start_s = entry[f"videos/{key}/from_timestamp"]
+        stamps_s = self.numbers(entry, [("timestamp", 0)])[:, 0]
+        options, slack_s = {"format_whitelist": "mov,matroska"}, 0.5 / self.info.fps
+        with _reading(path), path.open("rb") as file, av.open(file, "r", options=options) as video:
+            video.streams.video[0].thread_type = "AUTO"
+            video.seek(round(start_s * av.time_base))
+            decoded = video.decode(video=0)
+            for due_s in start_s + stamps_s:
+                frame = next((each for each in decoded if each.time > due_s - slack_s), None)
+                if frame is None or frame.time > due_s + slack_s:
+                    raise ValueError(f"it has no frame at {due_s:.2f} s")
+                yield frame.to_ndarray(format="rgb24")
+
+    def _data_path(self, entry: Entry) -> Path:
+        with _reading(self.root / "meta"):
+            return self._path(self.info.data_path, entry, "data")
+
+    def _path(self, template: str, entry: Entry, prefix: str, **fields: str) -> Path:
+        fields |= {name: entry[f"{prefix}/{name}"] for name in ("chunk_index", "file_index")}
+        if re.search(r"[{}]", re.sub(r"\{\w+(:0\dd)?\}", "", template)):
+            raise ValueError(f"{template!r} is not a pattern for file names")
+        return self._inside(template.format(**fields))
+
+    def _inside(self, name: str) -> Path:
+        # Links are followed, since a download from the Hub is made of them.
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise ValueError(f"it names {name}, which is outside the dataset")
+        return self.root / name
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise UserError(f"{path} is missing. Download the whole dataset.") from error
+    except KeyError as error:
+        raise UserError(f"{path} lacks {error}.") from error
+    except (OSError, ValueError, TypeError, IndexError, FFmpegError, msgspec.DecodeError) as error:
+        raise UserError(f"Cannot read {path}: {str(error).splitlines()[0]}") from error

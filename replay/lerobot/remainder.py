@@ -1,0 +1,34 @@
+"""What a dataset has no column for: an episode's description, its timing and its last frames.
+
+It is kept under meta/, where LeRobot does not look, so that an export comes back whole.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from ...core.tensor_file import TensorFormat
+from ..episodes import Episode, EpisodeInfo
+
+_FORMAT = TensorFormat("remainder", 1, EpisodeInfo)
+
+
+def write_remainder(root: Path, index: int, episode: Episode) -> None:
+    _path(root, index).parent.mkdir(parents=True, exist_ok=True)
+    arrays = episode.arrays | {"pixels": episode.arrays["pixels"][-1:]}
+    _path(root, index).write_bytes(_FORMAT.encode(episode.info, arrays))
+
+
+def read_remainder(root: Path, index: int, state: np.ndarray, action: np.ndarray) -> Episode | None:
+    """Nothing if there is none, or if the dataset has been edited since."""
+    if not _path(root, index).is_file():
+        return None
+    info, arrays = _FORMAT.read(_path(root, index))
+    same = np.array_equal(arrays["action"], action) and np.array_equal(
+        arrays["proprio"][:-1], state
+    )
+    return Episode(info, arrays) if same else None
+
+
+def _path(root: Path, index: int) -> Path:
+    return root / "meta" / "sim2arm" / f"remainder-{index:06d}.safetensors"

@@ -1,7 +1,7 @@
 # `make train` and `make test` install what they need: uv, Python 3.10 and the packages.
 UV := $(if $(shell uv --version 2>/dev/null),uv,$(CURDIR)/.uv/bin/uv)
-# Tests compare with MuJoCo's OpenGL renderer, run ssh between network namespaces and run a fake Sawyer on rospy.
-TEST_PACKAGES := libosmesa6 iproute2 openssh-client libwrap0 python3-rospy python3-rosmaster python3-genpy python3-sensor-msgs
+# Tests compare with MuJoCo's OpenGL renderer, open a window, run ssh between network namespaces and run a fake Sawyer on rospy.
+TEST_PACKAGES := xvfb xdotool libosmesa6 iproute2 openssh-client libwrap0 python3-rospy python3-rosmaster python3-genpy python3-sensor-msgs
 ACCELERATOR := cpu
 
 .PHONY: train test lint install test-packages

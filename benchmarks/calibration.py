@@ -1,4 +1,4 @@
-"""How well `sim2arm calibrate` finds a stand-in's cameras. Usage: python benchmarks/calibration.py"""
+"""How well `calibrate` finds a stand-in's cameras. Usage: python benchmarks/calibration.py"""
 
 import json
 import subprocess

@@ -4,8 +4,8 @@
     sim2arm data export episodes --lerobot exported
     LEROBOT_PYTHON benchmarks/lerobot_check.py episodes exported written
 
-It reads the export with lerobot, and compares every row with the episodes. It then has lerobot write
-their first steps as another lab might: videos of another size, and other columns, names and units.
+It reads the export with lerobot, and compares every row with the episodes. It then has lerobot
+write their first steps as another lab might: videos of another size, other columns and other units.
 That is tests/replay/lerobot_written.
 """
 

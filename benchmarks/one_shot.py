@@ -4,6 +4,7 @@ Finished rows are kept and skipped, and a row that was interrupted is resumed.
 """
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -13,16 +14,19 @@ from sim2arm.reports.metrics import read_metrics
 RESULTS = Path(__file__).parent / "results" / "one_shot.json"
 ONE_SHOT = (sys.executable, "-m", "sim2arm.launch", "one-shot")
 LARGE = {name: f"--shift large --background {name}" for name in ("seen", "novel-1", "novel-2")}
-OWN = {"own shift": ""}
+OWN, BARE = {"own shift": ""}, {"own shift": "--no-controls"}
 # For each row: how it is trained, and each way in which it is scored.
 ROWS = {
     "default": ("", OWN | {name: f"{flags} --families push" for name, flags in LARGE.items()}),
-    "daml": ("--model.method daml --shift body --minutes 45", OWN),
-    "daml-large": ("--model.method daml --shift large --families push --minutes 15", LARGE),
+    "daml": ("--model.method daml --shift body --steps 650000", OWN),
+    "daml-large": (
+        "--model.method daml --shift large --families push --steps 120000",
+        {name: f"{flags} --no-controls" for name, flags in LARGE.items()},
+    ),
 } | {
     f"{method}-{shift}": (
-        f"--model.method {method} --shift {shift} --families place push --minutes 15",
-        OWN,
+        f"--model.method {method} --shift {shift} --families place push --steps 120000",
+        BARE,
     )
     for shift in ("body", "none")
     for method in ("daml", "daml-linear", "contextual", "lstm")
@@ -31,12 +35,14 @@ ROWS = {
 
 def measure(name: str) -> dict[str, object]:
     (flags, scorings), run = ROWS[name], Path("runs", f"benchmark-one-shot-{name}")
+    before_s = sum(os.times()[2:4])
     if not (run / "policy.safetensors").exists():
         resume = ["--resume"] * (run / "config.toml").exists()
         train = [*ONE_SHOT, "train", f"--run-dir={run}", "--tasks=4", *flags.split(), *resume]
         subprocess.run(train, check=True)
-    last = read_metrics(run / "metrics.csv")[-1]
-    row: dict[str, object] = {"minutes": round(last["seconds"] / 60, 1), "videos": last["steps"]}
+    core_minutes = round((sum(os.times()[2:4]) - before_s) / 60, 1)
+    videos = read_metrics(run / "metrics.csv")[-1]["steps"]
+    row: dict[str, object] = {"core_minutes": core_minutes, "videos": videos}
     for scoring, more in scorings.items():
         evaluate = [*ONE_SHOT, "evaluate", run / "policy.safetensors", "--json", *more.split()]
         row[scoring] = json.loads(subprocess.check_output(evaluate))["families"]

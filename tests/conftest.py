@@ -57,6 +57,7 @@ def refused(capsys):
     from sim2arm.launch.cli import main
 
     def run(*arguments):
+        capsys.readouterr()
         with pytest.raises(SystemExit) as stop:
             main(list(map(str, arguments)))
         printed = capsys.readouterr()

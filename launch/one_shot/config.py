@@ -83,7 +83,9 @@ class Benchmark:
     tasks: int = 74
     """Of each family."""
     trials: int = 6
-    """For each task. The controls get a third as many."""
+    """For each task."""
+    controls: bool = True
+    """Also show it the wrong video, and none, for a third as many trials."""
     seed: int = 0
     """Chooses the videos, the surroundings and the starts."""
 

@@ -31,11 +31,11 @@ class OneShotScore:
     bad_control: float
     """The other failures."""
     control_trials: int
-    wrong_demo_success: float
+    wrong_demo_success: float | None
     """At the task, when shown a video in which a distractor is the target."""
-    wrong_demo_followed: float
+    wrong_demo_followed: float | None
     """At what that video shows."""
-    no_demo_right_object: float
+    no_demo_right_object: float | None
     """Shown blank frames, how often it went for the target."""
     chance: float
 
@@ -58,8 +58,10 @@ def score_model(model: Model, benchmark: Benchmark) -> dict[str, OneShotScore]:
     for family in families:
         tasks = tasks_for(model, family, benchmark.tasks, benchmark.seed)
         frames, few = model.description.network.frames, math.ceil(benchmark.trials / 3)
-        own, wrong = (tasks.videos(shift, benchmark.background, frames, x) for x in (False, True))
-        showings = (own, benchmark.trials), (wrong, few), (np.full_like(own, _GREY), few)
+        showings = [(own := tasks.videos(shift, benchmark.background, frames), benchmark.trials)]
+        if benchmark.controls:
+            wrong = tasks.videos(shift, benchmark.background, frames, wrong=True)
+            showings += [(wrong, few), (np.full_like(own, _GREY), few)]
         results[family] = [tasks.run(model.imitate(x), n, core_count()) for x, n in showings]
     chance = {family: 1 / len(KINDS[family][rivals(family)]) for family in families}
     pooled = [Results(*np.hstack(each)) for each in zip(*results.values(), strict=True)]
@@ -77,23 +79,24 @@ def score_table(scores: dict[str, OneShotScore]) -> TextTable:
             name,
             f"{s.success:.1%}",
             "{:.1%} to {:.1%}".format(*s.interval),
-            *(f"{x:.1%}" for x in rest),
+            *("" if x is None else f"{x:.1%}" for x in rest),
         ]
 
     return [names, *(row(*item) for item in scores.items())]
 
 
 def _score(results: list[Results], chance: float) -> OneShotScore:
-    own, wrong, blank = results
+    own, wrong, blank = [*results, None, None][:3]
+    assert own
     return OneShotScore(
         trials=len(own.success),
         success=float(own.success.mean()),
         interval=wilson_interval(int(own.success.sum()), len(own.success)),
         wrong_object=float((~own.success & ~own.right_object).mean()),
         bad_control=float((~own.success & own.right_object).mean()),
-        control_trials=len(wrong.success),
-        wrong_demo_success=float(wrong.success.mean()),
-        wrong_demo_followed=float(wrong.followed.mean()),
-        no_demo_right_object=float(blank.right_object.mean()),
+        control_trials=len(wrong.success) if wrong else 0,
+        wrong_demo_success=float(wrong.success.mean()) if wrong else None,
+        wrong_demo_followed=float(wrong.followed.mean()) if wrong else None,
+        no_demo_right_object=float(blank.right_object.mean()) if blank else None,
         chance=chance,
     )

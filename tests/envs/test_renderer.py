@@ -1,13 +1,16 @@
+import dataclasses
+
 import mujoco
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
 from sim2arm.core.errors import UserError
-from sim2arm.envs import raycast
+from sim2arm.envs import raycast, use_task
 from sim2arm.envs.cell import Camera, Cell
 from sim2arm.envs.config import EnvConfig, Randomization
 from sim2arm.envs.draws import Draws, Stream
+from sim2arm.envs.looks import plain_look
 from sim2arm.envs.renderer import Renderer
 from sim2arm.envs.simulation import Simulation
 
@@ -18,6 +21,7 @@ WHOLE_ARM = Cell(
         Camera((0.66, 0, 0.2), (0, 0.1, 0.2), 110),
     )
 )
+ROLLED = Cell(cameras=tuple(dataclasses.replace(each, roll_deg=30) for each in Cell().cameras))
 
 
 def posed(steps, **settings):
@@ -49,9 +53,17 @@ def opengl(model, data, pose, fov_deg):
         return np.where(geom < 0, -1, model.geom_matid[geom]), renderer.render()
 
 
-@pytest.mark.parametrize(("steps", "cell"), [(0, Cell()), (50, Cell()), (30, WHOLE_ARM)])
-def test_segmentation_and_depth_match_mujocos_opengl(steps, cell):
-    simulation = posed(steps, cell=cell)
+@pytest.mark.parametrize(
+    ("steps", "task", "cell"),
+    [
+        (0, "stack", Cell()),
+        (50, "stack", Cell()),
+        (30, "stack", WHOLE_ARM),
+        (50, "tray.py", ROLLED),
+    ],
+)
+def test_segmentation_and_depth_match_mujocos_opengl(root, steps, task, cell):
+    simulation = posed(steps, task=use_task(task, root / "examples"), cell=cell)
     model, batch = simulation.physics.model, simulation.physics.batch
     # Unlit, each material's grey level is its number plus one.
     surfaces = np.zeros_like(simulation.look.surfaces)
@@ -75,6 +87,20 @@ def test_segmentation_and_depth_match_mujocos_opengl(steps, cell):
         assert overlap >= 0.97 * union, material
     error = np.abs(depth.reshape(ours.shape) - their_depth)[(ours == theirs) & (ours >= 0)]
     assert np.median(error) < 2e-4 and np.percentile(error, 99) < 3e-3
+
+
+def test_a_sphere_is_as_round_and_as_near_as_it_should_be():
+    ball = '<geom size="0.05" pos="0.6 0 0.1" material="m"/>'
+    text = f'<mujoco><asset><material name="m"/></asset><worldbody>{ball}</worldbody></mujoco>'
+    cell, depth = (
+        Cell(cameras=(Camera((1.1, 0, 0.1), (0.6, 0, 0.1)),)),
+        np.empty((1, 1, SIDE**2), "f4"),
+    )
+    layout, look = np.array([[[0, 0, 0, 1, 0, 0, 0, 1.0]]]), plain_look(cell, np.zeros((2, 3)))
+    Renderer(mujoco.MjModel.from_xml_string(text), SIDE).render(layout, look, depth=depth)
+    radius_px = SIDE / 2 * np.tan(np.arcsin(0.1)) / np.tan(np.radians(17.5))
+    assert (depth < 1).sum() == pytest.approx(np.pi * radius_px**2, rel=0.02)
+    assert depth.min() == pytest.approx(0.45, abs=1e-3)
 
 
 def test_a_lit_floor_has_lamberts_colour_and_the_noise_that_was_asked_for():

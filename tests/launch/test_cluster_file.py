@@ -9,9 +9,10 @@ import tomli
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sim2arm.envs import task_files
 from sim2arm.launch.cli import main
 from sim2arm.launch.hosts import parts
-from sim2arm.launch.hosts.config import Cluster, Learner, Stage
+from sim2arm.launch.hosts.config import Cluster, Learner, Stage, read_cluster
 
 SSH = 'run_dir = "a"\nlearner.host = "head"\n'
 SLURM = 'run_dir = "a"\nscheduler = "Slurm"\n'
@@ -65,6 +66,15 @@ def test_any_text_reaches_the_program_as_it_was(text):
     first, *flags = json.loads(said.stdout)
     assert first == text and {f"--run-dir={text}", f"--real={text}"} < set(flags)
     assert tomli.loads(flags[4].removeprefix("--settings=")) == {"x": text}
+
+
+def test_a_task_file_reaches_every_host(root, tmp_path):
+    text = f'{SSH}actors.hosts = ["cpu"]\n[train]\ntask = "{root}/examples/tray.py"'
+    (tmp_path / "cluster.toml").write_text(text)
+    cluster, stage = read_cluster(tmp_path / "cluster.toml")
+    for order in parts.orders(cluster, stage, False):
+        (flag,) = (word for word in shlex.split(order.script) if word.startswith("--task-source="))
+        assert stage.settings["task"] == f"tray.py@{task_files.keep(flag.partition('=')[2])}"
 
 
 def test_the_learners_host_refuses_another_version(refused, tmp_path):

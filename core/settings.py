@@ -84,9 +84,9 @@ def changed_keys(before: Any, after: Any) -> dict[str, tuple[Any, Any]]:
     """Both values of each setting that differs, by its dotted key."""
     old, new = (dict(_items(to_data(config))) for config in (before, after))
     return {
-        key: (value, new[key])
+        key: (value, new.get(key))
         for key, value in old.items()
-        if value != new[key] and not isinstance(value, dict)
+        if value != new.get(key) and not isinstance(value, dict)
     }
 
 

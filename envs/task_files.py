@@ -79,6 +79,12 @@ def source_of(name: str) -> str:
     return _kept(digest).read_text(encoding="utf-8")
 
 
+def copy_out(name: str, path: Path) -> None:
+    """Nothing, for a task that is built in."""
+    if is_own(name):
+        write_atomically(path, source_of(name).encode())
+
+
 def load_task(name: str) -> Task:
     return _build(name.rpartition("@")[0], source_of(name))
 
@@ -101,8 +107,10 @@ def _build(file: str, source: str) -> Task:
 
     def checked(name: str, kind: type, *shape: int) -> WorldFunction:
         def call(world: World) -> np.ndarray:
+            # It may then write to the arrays without changing what others read.
+            own = world._make(x.copy() if isinstance(x, np.ndarray) else x for x in world)
             with _blamed(file):
-                value = np.array(given[name](world))
+                value = np.array(given[name](own))
                 finite = np.isfinite(value).all()
             if value.shape != (wanted := (len(world.opening), *shape)):
                 raise UserError(

@@ -9,6 +9,7 @@ from ..agents.policy_file import FILE_NAMES, load_policy, policy_hash, run_folde
 from ..core.errors import UserError
 from ..core.files import write_atomically
 from ..core.settings import read_toml, to_toml
+from ..envs import task_files
 from ..replay.episodes import episode_files
 from . import run_dir as files
 from .adapt_config import CHANGEABLE, AdaptConfig, Sources
@@ -55,6 +56,7 @@ def adapt(
             save_policy(each, run_dir / files.SOURCE / FILE_NAMES[each.description.kind])
         save_policy(teacher, run_dir / FILE_NAMES["state"])
         write_atomically(run_dir / files.SOURCES, to_toml(sources).encode())
+        task_files.copy_out(policy.description.task, run_dir / files.TASK)
         job = Stage2(run_dir, started - checkpoint.seconds)
         with robot_beside(real, run_dir, config) as robot:
             run_job(job, runtime, robot)

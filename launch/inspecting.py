@@ -65,4 +65,4 @@ def _row(episode: episodes.Episode, number: int, faults: list[str]) -> np.ndarra
     label = Image.new("RGB", (strip.shape[1], _LABEL_PX), "white")
     text = ", ".join([f"Episode {number}: {info.steps} steps", *faults])
     ImageDraw.Draw(label).text((3, 3), text, "red" if faults else "black")
-    return np.vstack([label, strip])
+    return np.vstack([np.asarray(label), strip])

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from ..agents.demonstrations import check_recordings
 from ..agents.policy_file import FILE_NAMES, load_policy
-from ..core.files import write_atomically
 from ..core.machine import core_count
 from ..core.settings import to_toml
 from ..envs import rollout, task_files
@@ -36,8 +35,7 @@ def train(
     if config.demonstrations:
         check_recordings(config, Path(config.demonstrations))
     with opened(run_dir, config, resume, CHANGEABLE) as checkpoint:
-        if task_files.is_own(config.task):
-            write_atomically(run_dir / files.TASK, task_files.source_of(config.task).encode())
+        task_files.copy_out(config.task, run_dir / files.TASK)
         run_job(Stage1(run_dir, started - checkpoint.seconds), config.runtime or "single")
         scores = _score(config, run_dir)
         write_training_report(config, run_dir, scores)

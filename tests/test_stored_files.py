@@ -5,15 +5,21 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pytest
 import safetensors.numpy
 
 from sim2arm.agents import load_policy
+from sim2arm.agents.demonstrations import recorded
+from sim2arm.core.settings import from_data
+from sim2arm.envs.config import EnvConfig
 from sim2arm.launch.checkpoints import Checkpoints
 from sim2arm.launch.stage1 import Stage1
 from sim2arm.replay.episodes import read_episode
+from sim2arm.replay.lerobot.remainder import read_remainder
 from sim2arm.replay.memory import MemoryReplay, MemoryWeights
 
 FORMAT_1 = Path(__file__).parent / "stored" / "format1"
+FORMAT_3 = FORMAT_1.with_name("format3")
 
 
 def test_a_format_1_policy_repeats_the_actions_of_its_format_1_episode():
@@ -35,6 +41,31 @@ def test_a_format_2_policy_corrects_frames_as_it_did():
     policy = load_policy(FORMAT_1.with_name("format2") / "policy.safetensors")
     latent = policy.networks.latent(policy.output(arrays))[0, :4]
     np.testing.assert_allclose(latent, [-0.546, -0.0088, -0.6667, -0.1036], atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("method", "action"),
+    [
+        ("daml", [0.0098, -0.189, 0.0919, 0.8448, 1]),
+        ("daml-linear", [-0.1343, -0.2578, -0.2472, 0.7031, 1]),
+        ("contextual", [0.133, -0.049, -0.1786, 0.4849, -1]),
+        ("lstm", [0.0724, -0.3167, -0.4813, 0.6125, -1]),
+    ],
+)
+def test_a_format_3_imitation_acts_as_it_did(method, action):
+    arrays = read_episode(FORMAT_3 / "episode-000000.safetensors").arrays
+    policy = load_policy(FORMAT_3 / f"{method}.safetensors")
+    np.testing.assert_allclose(policy({k: arrays[k][0] for k in policy.keys}), action, atol=1e-3)
+
+
+def test_a_format_2_episode_keeps_its_arm_its_snapshots_and_its_remainder():
+    info, arrays = read_episode(FORMAT_3 / "episode-000000.safetensors")
+    env = from_data(EnvConfig(), {"task": info.task, "cell": info.cell})
+    assert (len(env.cell.arm.joints), env.cell.cameras[0].roll_deg) == (6, 5)
+    (blocks,) = recorded(env, FORMAT_3, 4)
+    np.testing.assert_allclose(blocks["proprio"][0, :8], arrays["proprio"], atol=1e-6)
+    np.testing.assert_allclose(blocks["reward"][0, :2], [0.036149, 0.036268], atol=1e-5)
+    assert read_remainder(FORMAT_3, 0, arrays["proprio"][:-1], arrays["action"]).info == info
 
 
 def test_a_format_1_checkpoint_resumes_with_its_state_and_replay(tmp_path):

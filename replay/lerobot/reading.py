@@ -1,6 +1,7 @@
 """A dataset on disk, an episode at a time. It is never trusted to name a file outside itself."""
 
 import contextlib
+import functools
 import io
 import re
 from collections.abc import Iterator
@@ -54,23 +55,26 @@ class Dataset:
         if not 1 <= (total := self.info.total_episodes) <= MAX_EPISODES:
             raise UserError(f"{root} has {total:,} episodes; it must have 1 to {MAX_EPISODES:,}.")
         self.entries = self._entries()
+        # One file may hold the numbers of thousands of episodes.
+        self._column = functools.lru_cache(maxsize=16)(_numeric_column)
 
     def numbers(self, entry: Entry, picks: Picks) -> np.ndarray:
         """[T, len(picks)]"""
-        table = self._rows(entry, list({key for key, _ in picks}))
-        with _reading(self._data_path(entry)):
-            whole = {
-                k: np.array(x, float).reshape(len(x), -1) for k, x in table.to_pydict().items()
-            }
-            return np.column_stack([whole[key][:, place] for key, place in picks])
+        with _reading(path := self._data_path(entry)):
+            rows = np.flatnonzero(self._column(path, "episode_index") == entry["episode_index"])
+            _check_length(entry, len(rows))
+            return np.column_stack([self._column(path, key)[rows, at] for key, at in picks])
 
     def frames(self, entry: Entry, key: str) -> Iterator[np.ndarray]:
         """[H, W, 3], one for each row."""
         if self.info.features[key].dtype == "video":
             yield from self._decoded(entry, key)
             return
-        for picture in self._rows(entry, [key])[key].to_pylist():
-            with _reading(self._data_path(entry)):
+        with _reading(path := self._data_path(entry)):
+            ours = [("episode_index", "==", entry["episode_index"])]
+            pictures = parquet.read_table(path, columns=[key], filters=ours)[key].to_pylist()
+            _check_length(entry, len(pictures))
+            for picture in pictures:
                 content = picture["bytes"] or self._inside(picture["path"]).read_bytes()
                 yield np.asarray(
                     Image.open(io.BytesIO(content), formats=("png", "jpeg")).convert("RGB")
@@ -91,14 +95,6 @@ class Dataset:
                         f" have 2 to {MAX_FRAMES:,}."
                     )
             return sorted(entries, key=lambda entry: entry["episode_index"])
-
-    def _rows(self, entry: Entry, columns: list[str]) -> Any:
-        with _reading(path := self._data_path(entry)):
-            ours = [("episode_index", "==", entry["episode_index"])]
-            table = parquet.read_table(path, columns=columns, filters=ours)
-            if len(table) != entry["length"]:
-                raise ValueError(f"episode {ours[0][2]} has {len(table)} of {entry['length']} rows")
-            return table
 
     def _decoded(self, entry: Entry, key: str) -> Iterator[np.ndarray]:
         """Episodes follow each other in one video."""
@@ -132,6 +128,17 @@ class Dataset:
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise ValueError(f"it names {name}, which is outside the dataset")
         return self.root / name
+
+
+def _numeric_column(path: Path, key: str) -> np.ndarray:
+    """[rows, parts]"""
+    column = parquet.read_table(path, columns=[key])[key]
+    return np.array(column.to_pylist(), float).reshape(len(column), -1)
+
+
+def _check_length(entry: Entry, rows: int) -> None:
+    if rows != entry["length"]:
+        raise ValueError(f"episode {entry['episode_index']} has {rows} of {entry['length']} rows")
 
 
 @contextlib.contextmanager

@@ -69,6 +69,12 @@ def test_a_name_follows_the_text_and_not_its_line_ends(tmp_path):
     assert TrainConfig(task=name).resolved().agent.demonstrations == 0
 
 
+def test_a_function_that_writes_to_the_world_changes_nothing(tmp_path):
+    env = envs.load(written(tmp_path, reward="world.position.fill(0) or world.opening"))
+    before, after = env.reset(), env.step(np.zeros(5))
+    np.testing.assert_allclose(*(x.observation["state"][:3] for x in (before, after)), atol=0.01)
+
+
 def test_objects_of_every_kind_start_at_rest_and_apart_at_any_size(tmp_path):
     objects = f"""{BALL}
     <body euler="90 0 0" pos="1 2 3"><geom type="capsule" size="0.012 0.015"/><freejoint/></body>

@@ -4,22 +4,23 @@ import ctypes
 import os
 import subprocess
 import sys
+import time
 
 import numpy as np
 import psutil
 import pytest
 
 from sim2arm.agents.demonstrations import recorded
+from sim2arm.core.settings import to_toml
 from sim2arm.envs.config import EnvConfig
 from sim2arm.envs.draws import Draws, Stream
 from sim2arm.envs.simulation import Simulation
-from sim2arm.launch.cli import main
+from sim2arm.launch.stage1 import Stage1
 from sim2arm.launch.teleoperating import Take
 from sim2arm.launch.train_config import TrainConfig
 from sim2arm.replay.blocks import joined
 from sim2arm.replay.episodes import appending, episode_files, read_episode
-
-from small_runs import TINY
+from sim2arm.replay.memory import MemoryReplay, MemoryWeights
 
 
 @pytest.fixture
@@ -57,13 +58,17 @@ def test_keys_make_an_episode_that_training_takes(display, sim2arm_command, refu
     # The pause before closing is left out.
     assert arrays["action"][arrays["action"][:, 4] < 0, 3].all()
 
-    (tmp_path / "tiny.toml").write_text(TINY)
     train = ["train", f"--demonstrations={shown}", f"--run-dir={tmp_path / 'run'}"]
     assert "shows the task lift, not stack" in refused(*train)
-    main(
-        [*train, "--task=lift", f"--config={tmp_path}/tiny.toml", "--runtime=single", "--steps=500"]
+    config = TrainConfig(task="lift", demonstrations=str(shown)).resolved()
+    (tmp_path / "config.toml").write_text(to_toml(config))
+    job = Stage1(tmp_path, time.time())
+    next(job.learn(replay := MemoryReplay(job.tables(), 0), MemoryWeights()))
+    blocks = replay.sample("demonstrations", 100)
+    learned = np.unique(blocks["action"][blocks["valid"]], axis=0)
+    np.testing.assert_equal(
+        learned, np.unique([*first.arrays["action"], *arrays["action"]], axis=0)
     )
-    assert os.fsencode(tmp_path) not in (tmp_path / "run" / "policy.safetensors").read_bytes()
     (shown / "simulation" / "episode-000001.safetensors").unlink()
     assert "no simulator states" in refused(*train[:2], "--task=lift")
 

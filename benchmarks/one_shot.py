@@ -20,15 +20,15 @@ ROWS = {
     "default": ("", OWN | {name: f"{flags} --families push" for name, flags in LARGE.items()}),
     "daml": ("--model.method daml --shift body --steps 650000", OWN),
     "daml-large": (
-        "--model.method daml --shift large --families push --steps 120000",
+        "--model.method daml --shift large --families push --steps 80000",
         {name: f"{flags} --no-controls" for name, flags in LARGE.items()},
     ),
 } | {
     f"{method}-{shift}": (
-        f"--model.method {method} --shift {shift} --families place push --steps 120000",
+        f"--model.method {method} --shift {shift} --families {families} --steps {videos}",
         BARE,
     )
-    for shift in ("body", "none")
+    for shift, families, videos in (("body", "place push", 120_000), ("none", "push", 80_000))
     for method in ("daml", "daml-linear", "contextual", "lstm")
 }
 

@@ -103,13 +103,9 @@ class Physics:
         """One simulation's snapshots [T, ...] in turn. The objects take their nominal masses."""
         self._resize(snapshots["size"][:1], np.ones_like(snapshots["size"][:1]))
         self.batch.set_const()
-        for row in zip(
-            *(snapshots[key] for key in ("qpos", "qvel", "ctrl", "action")), strict=True
-        ):
-            self._qpos[:], self._qvel[:], self._ctrl[:], self._actions = (
-                *row[:3],
-                row[3][None, None],
-            )
+        for step, action in enumerate(snapshots["action"]):
+            self._qpos[:], self._qvel[:] = snapshots["qpos"][step], snapshots["qvel"][step]
+            self._ctrl[:], self._actions = snapshots["ctrl"][step], action[None, None]
             self.batch.forward()
             yield self.read()
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -72,9 +73,8 @@ def _mapped(
     config, features = load_robot_config(robot or "stand-in"), dataset.info.features
     cell, started_unix_s = config.cell, time.time()
     keys = choose_cameras(features, mapping.cameras, len(cell.cameras))
-    picks = choose_parts(features, mapping.state, STATE) + choose_parts(
-        features, mapping.action, ACTION
-    )
+    picks = choose_parts(features, mapping.state, STATE)
+    picks += choose_parts(features, mapping.action, ACTION)
     if not math.isclose(dataset.info.fps, cell.control_hz):
         raise UserError(
             f"The dataset runs at {dataset.info.fps:g} Hz, and the cell at {cell.control_hz:g}."
@@ -82,10 +82,8 @@ def _mapped(
         )
     env = EnvConfig(task=task or _named_task(dataset), cell=cell)
     info = describe(env, "imported", "", started_unix_s, 0, "imported")
-    scale, offset = (
-        mapping.state_scale + mapping.action_scale,
-        mapping.state_offset + mapping.action_offset,
-    )
+    scale = (*mapping.state_scale, *mapping.action_scale)
+    offset = (*mapping.state_offset, *mapping.action_offset)
     # Every number is checked before any frame is decoded.
     numbers = [dataset.numbers(entry, picks) * scale + offset for entry in dataset.entries]
     _check_ranges(np.concatenate(numbers), info.spec)
@@ -110,7 +108,7 @@ def _mapped(
 
 def _named_task(dataset: Dataset) -> str:
     texts = {str(text).lower() for entry in dataset.entries for text in entry.get("tasks") or ()}
-    named = {name for name in TASKS if all(name in text for text in texts)}
+    named = {name for name in TASKS if all(re.search(rf"\b{name}", text) for text in texts)}
     if len(named) != 1:
         raise UserError(
             f"The dataset's task is {sorted(texts)[:3]}. Say which of ours with --task."
@@ -139,9 +137,7 @@ def _frames(
     def fitted(frame: np.ndarray) -> np.ndarray:
         if frame.shape[:2] == (side, side):
             return frame
-        narrowing = min(frame.shape[1] / frame.shape[0], 1)
-        return crop_and_resize(
-            frame, *fovs_deg or (90, 2 * math.degrees(math.atan(narrowing))), side
-        )
+        square_deg = 2 * math.degrees(math.atan(min(frame.shape[1] / frame.shape[0], 1)))
+        return crop_and_resize(frame, *fovs_deg or (90, square_deg), side)
 
     return np.stack([fitted(frame) for frame in dataset.frames(entry, key)])

@@ -48,6 +48,6 @@ def measure(text: str) -> dict[str, float]:
 
 if __name__ == "__main__":
     cells = {name: locate(f"stand-in:{name}").read_text() for name in ("bumped", "lab", "workshop")}
-    cells |= {f"moved-{seed}": moved_cell(seed) for seed in range(5)}
+    cells |= {f"moved-{seed}": moved_cell(seed) for seed in range(10)}
     rows = {name: measure(text) for name, text in cells.items()}
     RESULTS.write_text(json.dumps(rows, indent=1) + "\n")

@@ -76,7 +76,8 @@ def _opened(config: RobotConfig, motion: Motion) -> Iterator[Station]:
         with open_rig(dataclasses.replace(config, reset="operator"), "lift", motion) as rig:
             yield rig.station
     else:
-        station = StandInStation(config, "lift", motion.speed, tagged=True)
+        empty = dataclasses.replace(config, cell=tour.emptied(config.cell))
+        station = StandInStation(empty, "lift", motion.speed, tagged=True)
         with contextlib.closing(station.robot):
             yield station
 

@@ -1,5 +1,6 @@
 """The arm's motions, and what the cameras see of the tags. It reads only joints and frames."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,13 +9,14 @@ import numpy as np
 from scipy.stats import qmc
 
 from ...envs.arm import Kinematics
+from ...envs.cell import Cell
 from ..interface import Halt, Reading
 from ..station import Station
 from ..tags import find_tags
 
 _STOPS, _YAW_RAD, _BOX_SHARE = 40, 0.6, 0.85
-# Above the floor. The fingers pass over cubes that were left in the basket.
-_HEIGHTS_M = (0.08, 0.17)
+# Above the floor. Cameras that are aimed at the basket lose sight of higher tags.
+_HEIGHTS_M = (0.035, 0.15)
 # The longest delay that a cell may have, and then time to come to rest.
 MAX_DELAY_STEPS, _BRAKING_S = 9, 0.3
 # Steps of 0.05 s each way. They are uneven, so that only one lag fits.
@@ -44,6 +46,11 @@ class Sway(NamedTuple):
     start: np.ndarray  # [4]
     actions: np.ndarray  # [T, 5], as commanded
     sightings: list[Sightings]  # after each
+
+
+def emptied(cell: Cell) -> Cell:
+    """A simulation always has a cube. The fingers pass over this one."""
+    return dataclasses.replace(cell, cube_size_m=0.01)
 
 
 def tour(station: Station, ids: Sequence[int]) -> Tour:

@@ -10,12 +10,12 @@ from scipy.spatial.transform import Rotation
 
 from sim2arm.core.errors import RunError
 from sim2arm.envs import cameras
-from sim2arm.envs.cell import Camera
+from sim2arm.envs.cell import Camera, Cell
 from sim2arm.launch import calibrating
 from sim2arm.launch.cli import main
 from sim2arm.launch.train_config import TrainConfig
 from sim2arm.robot.calibration.fits import fit_cameras
-from sim2arm.robot.calibration.tour import Stop
+from sim2arm.robot.calibration.tour import Stop, emptied
 from sim2arm.robot.config import StandInConfig, load_robot_config
 from sim2arm.robot.stand_in.simulated import StandInStation
 
@@ -61,7 +61,7 @@ def assert_near(found, true, metres, degrees):
 
 
 def test_a_real_cells_file_gets_its_cameras_and_delay_and_keeps_the_rest(tmp_path, monkeypatch):
-    station = StandInStation(StandInConfig(**TRUTH), "lift", tagged=True)
+    station = StandInStation(StandInConfig(**TRUTH, cell=emptied(Cell())), "lift", tagged=True)
     station.image_fovs_deg = [50, 50]
     monkeypatch.setattr(calibrating, "_opened", lambda *_: contextlib.nullcontext(station))
     monkeypatch.chdir(tmp_path)

@@ -55,6 +55,7 @@ class Window:
             size = (max(width, _LEAST_WIDTH_PX), height + _LINE_PX * (len(HELP) + 1) + 8)
             self._screen = pygame.display.set_mode(size)
         except pygame.error as error:
+            pygame.quit()
             raise UserError(f"Cannot open a window: {error}. Use a desktop, or ssh -X.") from error
         pygame.display.set_caption(title)
         pygame.font.init()

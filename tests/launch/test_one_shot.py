@@ -57,10 +57,7 @@ def test_a_video_becomes_a_policy_whose_episodes_can_be_learned_from(run, refuse
         ),
         (["train", "--task", "push"], "sim2arm one-shot train"),
         (["evaluate", "expert", "--task", "lift:3"], "take a :NUMBER"),
-        (
-            ["demonstrate", "--robot", "stand-in", "--task", "push", "--out", "a"],
-            "no hand can guide",
-        ),
+        (["demonstrate", "--task", "psuh", "--out", "a"], "Did you mean 'push'"),
     ],
 )
 def test_a_mistake_is_named_and_writes_nothing(refused, tmp_path, monkeypatch, arguments, message):

@@ -9,13 +9,16 @@ ACCELERATOR := cpu
 train: install
 	.venv/bin/python launch/local_sim.py $(FLAGS)
 
-# The robot's tests keep real time, so they get the machine to themselves.
+# The robot's tests keep real time, so nothing competes with them. Tests with no deadlines run
+# meanwhile at idle priority, on whatever the others leave of the cores.
 test: install test-packages
 ifdef FLAGS
 	.venv/bin/pytest $(FLAGS)
 else
-	.venv/bin/pytest tests/robot
-	.venv/bin/pytest --ignore tests/robot --numprocesses 2 --dist worksteal --durations 15
+	chrt --idle 0 .venv/bin/pytest -q $(addprefix --ignore tests/,robot launch replay core) & patient=$$!; \
+	.venv/bin/pytest -q tests/robot \
+		&& .venv/bin/pytest -q tests/launch tests/replay tests/core --numprocesses 2 --dist worksteal; \
+	status=$$?; wait $$patient && exit $$status
 endif
 
 lint: install

@@ -16,7 +16,13 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 _DATA_HOME = tempfile.TemporaryDirectory()
 os.environ["XDG_DATA_HOME"] = _DATA_HOME.name
 
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
 hypothesis.settings.load_profile("seeded")
 
 # Tests that import Reverb here need what `launcher.environment` gives the nodes.

@@ -62,7 +62,7 @@ def test_a_short_run_learns_across_a_sigterm_and_leaves_everything_promised(
 
 def test_a_seed_gives_the_same_policy_in_the_single_runtime(sim2arm_command, tmp_path):
     (tmp_path / "tiny.toml").write_text(TINY)
-    command = [sim2arm_command, "train", "--config=tiny.toml", "--runtime=single"]
+    command = [sim2arm_command, "train", "--config=tiny.toml", "--runtime=single", "--steps=3000"]
     runs = [
         subprocess.Popen([*command, f"--run-dir={name}", f"--seed={seed}"], cwd=tmp_path)
         for name, seed in [("a", 1), ("b", 1), ("c", 2)]

@@ -16,6 +16,7 @@ ifdef FLAGS
 	.venv/bin/pytest $(FLAGS)
 else
 	chrt --idle 0 .venv/bin/pytest -q $(addprefix --ignore tests/,robot launch replay core) & patient=$$!; \
+	trap 'kill -9 $$patient' INT TERM; \
 	.venv/bin/pytest -q tests/robot \
 		&& .venv/bin/pytest -q tests/launch tests/replay tests/core --numprocesses 2 --dist worksteal; \
 	status=$$?; wait $$patient && exit $$status

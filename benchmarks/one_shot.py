@@ -15,10 +15,18 @@ RESULTS = Path(__file__).parent / "results" / "one_shot.json"
 ONE_SHOT = (sys.executable, "-m", "sim2arm.launch", "one-shot")
 LARGE = {name: f"--shift large --background {name}" for name in ("seen", "novel-1", "novel-2")}
 OWN, BARE = {"own shift": ""}, {"own shift": "--no-controls"}
-# For each row: how it is trained, and each way in which it is scored.
+MORE_STEPS = {"own shift": "--no-controls --inner-steps 10"}
+RUNS = "runs/benchmark-one-shot-"
+# For each row: how it is trained, or whose model it takes, and how it is scored.
 ROWS = {
     "default": ("", OWN | {name: f"{flags} --families push" for name, flags in LARGE.items()}),
     "daml": ("--model.method daml --shift body --steps 650000", OWN),
+    "daml-10-steps": ("daml", MORE_STEPS),
+    "daml-own-poses": (
+        f"--from {RUNS}daml/policy.safetensors --model.method daml --model.own-poses --shift body"
+        " --families push --steps 14000 --moments 4 --learning-rate 0.0015",
+        MORE_STEPS,
+    ),
     "daml-large": (
         "--model.method daml --shift large --families push --steps 80000",
         {name: f"{flags} --no-controls" for name, flags in LARGE.items()},
@@ -34,7 +42,10 @@ ROWS = {
 
 
 def measure(name: str) -> dict[str, object]:
-    (flags, scorings), run = ROWS[name], Path("runs", f"benchmark-one-shot-{name}")
+    flags, scorings = ROWS[name]
+    run, flags = (
+        (Path(RUNS + flags), ROWS[flags][0]) if flags in ROWS else (Path(RUNS + name), flags)
+    )
     before_s = sum(os.times()[2:4])
     if not (run / "policy.safetensors").exists():
         resume = ["--resume"] * (run / "config.toml").exists()

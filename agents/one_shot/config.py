@@ -34,6 +34,8 @@ class ModelConfig:
     """Each element of their gradient is clipped to this."""
     adapt_trunk: bool = False
     """Let them change the lower convolutions too, as the paper does. It is slower."""
+    own_poses: bool = False
+    """Control learns from the poses that it predicts, and not from true ones as in the paper."""
 
     def __post_init__(self) -> None:
         check_range(self, 4, 64, "frames")

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import jax
 import numpy as np
 
+from ...core.errors import UserError
 from ...core.settings import from_data
 from ...core.spec import ACTION_SIZE, VISION_KEYS, Observation, Spec
 from ...envs.cell import Cell
@@ -55,6 +56,15 @@ class Model:
     def __init__(self, description: Description, params: Params) -> None:
         self.description, self.params = description, params
         self.method = build_method(description.spec, description.network)
+
+    def taking(self, inner_steps: int | None) -> "Model":
+        """With that many of DAML's steps on a video, in place of those that it trained with."""
+        if inner_steps is None:
+            return self
+        if not isinstance(self.method, Daml):
+            raise UserError(f"{self.description.network.method} takes no inner steps.")
+        network = dataclasses.replace(self.description.network, inner_steps=inner_steps)
+        return Model(dataclasses.replace(self.description, network=network), self.params)
 
     def imitate(self, videos: np.ndarray, task: str = "") -> "Imitation":
         """From frames [T, 64, 64, 3]. Several videos [N, ...] give a policy for batches of N."""

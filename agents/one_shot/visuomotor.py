@@ -198,6 +198,8 @@ class Visuomotor(Method):
         x = jnp.concatenate([seen, context, 0.3 * poses, 0.3 * body], axis=-1)
         x = jnp.concatenate([x, layer(x, config.width, "scene")], axis=-1)
         points = hk.Linear(4, w_init=jnp.zeros, name="pose")(x).reshape(count, 2, 2)
+        if label is not None and config.own_poses:
+            label = jax.lax.stop_gradient(points)
         used = points if label is None else label
         half_box = (
             np.subtract(self.spec.proprio_high, self.spec.proprio_low)[:2] / 4 / OFFSET_UNIT_M

@@ -47,6 +47,8 @@ class Evaluate:
     """Film a few trials beside their videos."""
     json: Flag = False
     """Print one JSON object."""
+    inner_steps: int | None = None
+    """DAML's steps on the video. By default, as many as it trained with."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Imitate:
     """A model's file."""
     task: str | None = None
     """place, push or pick-place. By default, what the video seems to show."""
+    inner_steps: int | None = None
+    """DAML's steps on the video. By default, as many as it trained with."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,7 +124,9 @@ def _evaluate(argv: list[str], prog: str) -> None:
 
     if arguments.video:
         check_video_path(arguments.video)
-    scores = score_model(model := load_model(arguments.model), arguments.benchmark)
+    scores = score_model(
+        model := load_model(arguments.model).taking(arguments.inner_steps), arguments.benchmark
+    )
     facts = {name: dataclasses.asdict(score) for name, score in scores.items()}
     print(
         json.dumps(facts.pop("all") | {"families": facts})
@@ -140,7 +146,9 @@ def _imitate(argv: list[str], prog: str) -> None:
     from ...agents.policy_file import kind_of
     from ..one_shot.imitating import imitate
 
-    policy = imitate(load_model(arguments.model), arguments.video, arguments.task)
+    policy = imitate(
+        load_model(arguments.model).taking(arguments.inner_steps), arguments.video, arguments.task
+    )
     out = arguments.out or Path(arguments.video.with_suffix(".safetensors").name)
     # An imitation is made again in a moment. Anything else may have cost hours.
     if out.exists() and (out.suffix != ".safetensors" or kind_of(out) != "imitation"):

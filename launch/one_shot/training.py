@@ -81,7 +81,8 @@ def save_video(path: Path, model: Model, benchmark: Benchmark) -> None:
 
 def _checked_source(source: str, config: OneShotConfig) -> Model:
     model = load_model(source)
-    if changes := changed_keys(model.description.network, config.model):
+    network = dataclasses.replace(model.description.network, own_poses=config.model.own_poses)
+    if changes := changed_keys(network, config.model):
         wanted = ", ".join(f"model.{key} {old}" for key, (old, _) in changes.items())
         raise UserError(f"{source} has another network. To start from it, set {wanted}.")
     theirs, ours = model.description.spec, build_spec(config.env(config.families[0]))

@@ -55,6 +55,7 @@ def test_a_video_becomes_a_policy_whose_episodes_can_be_learned_from(run, refuse
             ["one-shot", "train", "--from", "pretrained:one-shot", "--model.method", "daml"],
             "another network",
         ),
+        (["one-shot", "evaluate", "pretrained:one-shot", "--inner-steps", "9"], "takes no inner"),
         (["train", "--task", "push"], "sim2arm one-shot train"),
         (["evaluate", "expert", "--task", "lift:3"], "take a :NUMBER"),
         (["demonstrate", "--task", "psuh", "--out", "a"], "Did you mean 'push'"),

@@ -105,3 +105,23 @@ def test_the_points_follow_from_the_last_grasp_or_from_the_low_stretch():
     assert np.flatnonzero(lifted).tolist() == [3, 4, 5]
     pushed = points_from_motion("push", episode)[0][..., 0].T
     np.testing.assert_allclose(pushed - 0.032, [[2, 2, 2, 3, 4, 5, 5, 5], [5] * 8])
+
+
+def test_with_its_own_poses_control_does_not_see_the_true_ones(batch):
+    moved, losses = batch._replace(points=batch.points + 0.05), {}
+    for own in (False, True):
+        method = build_method(SPEC, dataclasses.replace(SMALL, method="contextual", own_poses=own))
+        params, loss = random_params(method, batch), jax.jit(method.loss)
+        losses[own] = {float(loss(params, each)[1]["action_loss"]) for each in (batch, moved)}
+    assert (len(losses[False]), len(losses[True])) == (2, 1)
+
+
+def test_more_inner_steps_go_further_the_same_way(batch):
+    config = dataclasses.replace(SMALL, method="daml", inner_rate=1e-3)
+    description = dataclasses.replace(agents.load_model().description, network=config)
+    model = Model(description, random_params(build_method(description.spec, config), batch))
+    once, twice = (
+        model.taking(steps).imitate(batch.video[0]).lessons["maps"]["w"] - model.params["maps"]["w"]
+        for steps in (1, None)
+    )
+    assert np.linalg.norm(twice - 2 * once) < 0.1 * np.linalg.norm(once)

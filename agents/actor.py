@@ -16,6 +16,9 @@ from .networks import unflatten
 from .policy import NeuralPolicy
 
 STORED_KEYS = ("state", "proprio", "layout")
+# Noise shakes a policy out of the places where, deployed, it would stay stuck. So this share of an
+# actor's simulations take the mean action, and bring those places to the teacher.
+_STEADY_SHARE = {"state": 0.0, "vision": 0.5}
 
 
 class Actor:
@@ -49,8 +52,14 @@ class Actor:
         # An actor that starts again, later in the run, must not repeat its episodes.
         generator = np.random.default_rng([Stream.TRAINING, *seed, self._version])
 
+        noisy = (
+            np.arange(simulation.count)[:, None]
+            >= _STEADY_SHARE[self._policy.description.kind] * simulation.count
+        )
+
         def act(observation: Observation) -> np.ndarray:
-            return generator.normal(*self._policy.distribution(observation))
+            mean, stddev = self._policy.distribution(observation)
+            return generator.normal(mean, stddev * noisy)
 
         while True:
             draws = Draws([generator], simulation.count)

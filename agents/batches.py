@@ -18,6 +18,8 @@ from .objectives import Batch
 DEMONSTRATIONS = "demonstrations"
 # Fetching a block costs more than using it, so each yields several transitions.
 TRANSITIONS_PER_BLOCK = 20
+# Until it holds an object, a policy has only its eyes to find it by. Most failures begin there.
+_REACHING_REWARD = 0.25
 
 Rows = dict[str, Any]
 
@@ -44,8 +46,10 @@ class Batcher:
         self.painter = Painter(env, self.generator)
 
     def next_round(self) -> dict[Role, Any]:
+        return self.cut(self.sample())
+
+    def cut(self, blocks: dict[str, Blocks]) -> dict[Role, Any]:
         """For each agent, a round's batches, with leading axes [updates, batch]."""
-        blocks = self.sample()
         return {role: self._batches(role, blocks) for role in self._config.roles}
 
     def sample(self) -> dict[str, Blocks]:
@@ -70,7 +74,9 @@ class Batcher:
     def _draw(self, role: Role, blocks: Blocks, share: int) -> tuple[Rows, Rows]:
         """The rows at which some transitions start, and those at which they end."""
         shape = (self._config.updates(role), share)
-        drawn = draw_transitions(blocks, shape, self._config.mpo.discount, self.generator)
+        reaching = self._config.reaching_weight if role == "vision" else 1.0
+        weights = np.where(blocks["reward"] < _REACHING_REWARD, reaching, 1.0)
+        drawn = draw_transitions(blocks, shape, self._config.mpo.discount, self.generator, weights)
         keys = ("state",) if role == "state" else ("state", "proprio", "layout")
         now = {key: blocks[key][drawn.start] for key in (*keys, "action")}
         now |= {"n_step_return": drawn.n_step_return, "discount": drawn.discount}

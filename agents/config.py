@@ -71,7 +71,7 @@ class AgentConfig:
     """The vision agent's critic sees the state, not the images."""
     cloning_weight: float = 1.0
     """The vision agent's behaviour cloning of the state agent."""
-    vision_mpo_weight: float = 0.1
+    vision_mpo_weight: float = 0.05
     """The vision agent's MPO."""
     position_weight: float = 6.0
     """The vision agent's auxiliary loss on where the objects are."""
@@ -85,17 +85,23 @@ class AgentConfig:
     """Transitions in an update of the state agent."""
     vision_batch: int = 64
     """Transitions in an update of the vision agent."""
-    vision_mpo_batch: int = 32
+    vision_mpo_batch: int = 16
     """How many of those its MPO uses."""
-    state_updates: int = 12
+    state_updates: int = 8
     """Updates of the state agent in each round."""
     vision_updates: int = 8
     """Updates of the vision agent in each round."""
     state_learning_rate: float = 0.001
     """Peak rate. It falls to nearly nothing by the end of the run."""
-    vision_learning_rate: float = 0.0025
+    vision_learning_rate: float = 0.003
     """The same for the vision agent."""
-    replay_ratio: float = 7.0
+    weight_decay: float = 0.03
+    """Of the policies' matrices, as a multiple of the learning rate."""
+    precondition: bool = True
+    """Run Adam in the eigenbasis of each layer's inputs."""
+    reaching_weight: float = 2.5
+    """How much more often the vision agent learns from a step whose reward is under 0.25."""
+    replay_ratio: float = 10.0
     """Transitions sampled from replay for each step that actors take."""
     replay_steps: int = 200_000
     """Steps that replay holds."""
@@ -110,6 +116,8 @@ class AgentConfig:
         check_range(self, 4, 16_384, "state_batch", "vision_batch", "vision_mpo_batch")
         check_range(self, 1, 1024, "state_updates", "vision_updates")
         check_range(self, 1e-9, 0.1, "state_learning_rate", "vision_learning_rate")
+        check_range(self, 0, 1, "weight_decay")
+        check_range(self, 0.01, 100, "reaching_weight")
         check_range(self, 0.1, 1000, "replay_ratio")
         check_range(self, 4000, 100_000_000, "replay_steps")
         if not self.roles:

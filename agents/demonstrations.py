@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import UserError
+from ..core.machine import core_count
 from ..core.settings import from_data, to_data
 from ..core.spec import Observation, task_title
 from ..envs.cell import Cell, differences
@@ -32,7 +33,9 @@ def scripted(env: EnvConfig, episodes: int, return_steps: int, seed: int) -> Ite
         return generator.normal(observation["expert_action"], _NOISE)
 
     draws = Draws([generator], episodes)
-    return record(Simulation(env, episodes), draws, ("expert_action",), act, return_steps)
+    return record(
+        Simulation(env, episodes, core_count()), draws, ("expert_action",), act, return_steps
+    )
 
 
 def recorded(env: EnvConfig, folder: Path, return_steps: int) -> Iterator[Blocks]:

@@ -12,10 +12,10 @@ from .config import Role
 from .networks import flatten
 from .policy import Description, NeuralPolicy
 from .saving import Saved, finite, from_arrays, to_arrays
-from .updates import TrainingState, Updater
+from .updates import TrainingState, Updater, with_new_bases
 
-# Gradient norms are measured, and weights published, once in this many rounds.
-_NORM_ROUNDS, _PUBLISH_ROUNDS = 16, 4
+# Gradient norms are measured, weights published and bases realigned once in this many rounds.
+_NORM_ROUNDS, _PUBLISH_ROUNDS, _BASIS_ROUNDS = 128, 4, 32
 
 
 class Learner:
@@ -36,11 +36,16 @@ class Learner:
     def step(self, steps: int, progress: float) -> None:
         """Starts a round of updates. It runs in the background while the next one is rendered."""
         batches = self._batcher.next_round()
+        # Gradients change fastest at first.
+        if self.rounds and self.rounds % min(_BASIS_ROUNDS, 1 << self.rounds.bit_length() - 1) == 0:
+            self._state = {role: with_new_bases(agent) for role, agent in self._state.items()}
+        norms = self._gradient_norms(batches)
+        # This round is queued before the last has ended, so that the device never waits for us.
+        state, metrics = self._updater.update(self._state, batches, progress)
         self._await_round()
         if self.rounds % _PUBLISH_ROUNDS == 0:
             self.publish(steps)
-        norms = self._gradient_norms(batches)
-        self._state, metrics = self._updater.update(self._state, batches, progress)
+        self._state = state
         self._started({**metrics, **norms})
 
     def policies(self, training: dict[str, Any]) -> list[NeuralPolicy]:
@@ -66,7 +71,9 @@ class Learner:
         return Saved(finite(to_arrays("agents", self._state)), values)
 
     def restore(self, saved: Saved) -> None:
-        self._state = from_arrays("agents", self._state, saved.arrays)
+        # Format 1 had no bases, so its moments are along the axes that a new learner has.
+        bases = {role: {"bases": agent.bases} for role, agent in self._state.items()}
+        self._state = from_arrays("agents", self._state, to_arrays("agents", bases) | saved.arrays)
         self.rounds = saved.values["rounds"]
         self._batcher.generator.bit_generator.state = saved.values["generator"]
 

@@ -12,6 +12,9 @@ from ..losses.mpo import Bounds, Gaussian, Metrics, mpo_loss
 from .config import AgentConfig, Role
 from .networks import Inputs, Networks, Params
 
+# The square makes the rare miss of a whole object count, and that is what fails an episode.
+_SQUARE_WEIGHT = 2.5
+
 
 class Batch(NamedTuple):
     """Transitions of up to n steps. Any demonstrations come last."""
@@ -76,7 +79,7 @@ class Objectives:
             terms["cloning"] = config.cloning_weight * loss
         if config.position_weight and online.offsets is not None:
             label = state[:, : online.offsets[0].size].reshape(online.offsets.shape)
-            metrics["position_loss"] = position_loss(online.offsets, label)
+            metrics["position_loss"] = position_loss(online.offsets, label, _SQUARE_WEIGHT)
             terms["position"] = config.position_weight * metrics["position_loss"]
         if config.vision_mpo_weight:
             online, batch = jax.tree.map(lambda x: x[: config.vision_mpo_batch], (online, batch))

@@ -12,6 +12,8 @@ from jax import Array
 
 from ..core.spec import ACTION_SIZE
 from ..losses.mpo import Metrics, clip_duals, initial_duals
+from . import compiling
+from .bases import Bases, accumulated, initial_bases, realigned, turned
 from .config import Role
 from .networks import Params
 from .objectives import Batch, Objectives
@@ -21,16 +23,13 @@ _CLIP = optax.clip_by_global_norm(10.0)
 _WARMUP_UPDATES = 100
 # The learning rate holds for this share of the run, then falls in a line to its floor.
 _HOLD, _FLOOR = 0.3, 0.01
-# XLA's older CPU runtime does these updates a third faster. JAX 0.7 removed it, and its
-# programs can crash when they are loaded from JAX's compilation cache.
-_OLD_RUNTIME = jax.__version_info__ < (0, 7) and not jax.config.values["jax_compilation_cache_dir"]
-COMPILER = {"xla_cpu_use_thunk_runtime": False} if _OLD_RUNTIME else None
 
 
 class AgentState(NamedTuple):
     params: Params
     target: Params
-    optimizer: optax.OptState
+    optimizer: Any
+    bases: Bases
     updates: Array
     key: Array
 
@@ -44,39 +43,44 @@ def decay(progress: Any) -> Array:
     return jnp.clip((1 - progress) / (1 - _HOLD), _FLOOR, 1)
 
 
-def new_agent(followed: Params, others: Params, key: Array) -> AgentState:
-    """A target follows the first parts, and not the others."""
-    params = followed | others | {"duals": initial_duals(ACTION_SIZE)}
-    return AgentState(params, followed, _ADAM.init(params), jnp.zeros((), jnp.int32), key)
+def with_new_bases(agent: AgentState) -> AgentState:
+    bases, optimizer = jax.device_put(realigned(agent.bases, agent.optimizer))
+    return agent._replace(bases=bases, optimizer=optimizer)
 
 
 @dataclasses.dataclass(frozen=True)
 class Updater:
     objectives: Objectives
 
-    @functools.partial(jax.jit, static_argnums=0)
+    @functools.partial(jax.jit, static_argnums=0, compiler_options=compiling.ONCE)
     def init(self, seed: int) -> TrainingState:
+        return self._init(seed)
+
+    def _init(self, seed: int) -> TrainingState:
         keys = jax.random.split(jax.random.key(seed, impl="rbg"))
         roles = self.objectives.config.roles
         return {role: self._init_agent(role, key) for role, key in zip(roles, keys, strict=False)}
 
-    @functools.partial(jax.jit, static_argnums=0, compiler_options=COMPILER)
+    @functools.partial(jax.jit, static_argnums=0, compiler_options=compiling.UPDATES)
     def update(
         self, state: TrainingState, batches: dict[Role, Any], progress: float
     ) -> tuple[TrainingState, Metrics]:
         """One update for each of the batches stacked along the first axis. `progress` is 0 to 1."""
-        config, state, metrics = self.objectives.config, dict(state), {}
+        # XLA's older runtime aborts on a product with a loop's result, so each loop reads `state`.
+        config, updated, metrics = self.objectives.config, {}, {}
         for role in config.roles:
             if role == "state":
                 loss, rate = self.objectives.state, config.state_learning_rate
             else:
                 loss, rate = self._vision_loss(state, progress), config.vision_learning_rate
             step = functools.partial(self._step, loss, rate * decay(progress))
-            state[role], history = jax.lax.scan(step, state[role], batches[role])
+            agent = state[role]
+            agent = agent._replace(bases=accumulated(agent.bases, agent.optimizer))
+            updated[role], history = jax.lax.scan(step, agent, batches[role])
             metrics |= {f"{role}/{name}": values.mean() for name, values in history.items()}
-        return state, metrics
+        return {**state, **updated}, metrics
 
-    @functools.partial(jax.jit, static_argnums=0)
+    @functools.partial(jax.jit, static_argnums=0, compiler_options=compiling.ONCE)
     def gradient_norms(self, state: TrainingState, batches: Batch) -> Metrics:
         """How hard each term pulls on the vision policy. It costs a backward pass for each."""
         config, agent = self.objectives.config, state["vision"]
@@ -114,17 +118,29 @@ class Updater:
             target["critic"] = networks.init_critic(
                 critic_key, self.objectives.critic_input(blank, features)
             )
-        return new_agent(target, {}, key)
+        return self._new_agent(target, {}, key)
+
+    def _new_agent(self, followed: Params, others: Params, key: Array) -> AgentState:
+        """A target follows the first parts, and not the others."""
+        params = followed | others | {"duals": initial_duals(ACTION_SIZE)}
+        bases = initial_bases(followed) if self.objectives.config.precondition else {}
+        return AgentState(params, followed, _ADAM.init(params), bases, jnp.int32(0), key)
 
     def _step(
         self, loss: Loss, rate: Array, agent: AgentState, batch: Any
     ) -> tuple[AgentState, Metrics]:
-        mpo = self.objectives.config.mpo
+        config = self.objectives.config
         key, sample_key = jax.random.split(agent.key)
         grads, metrics = jax.grad(loss, has_aux=True)(agent.params, agent.target, batch, sample_key)
         grads["policy"], _ = _CLIP.update(grads["policy"], optax.EmptyState())
         directions: Params
-        directions, optimizer = _ADAM.update(grads, agent.optimizer)
+        directions, optimizer = _ADAM.update(turned(agent.bases, grads), agent.optimizer)
+        directions = turned(agent.bases, directions, back=True)
+        directions["policy"] = jax.tree.map(
+            lambda direction, x: direction + config.weight_decay * x if x.ndim == 2 else direction,
+            directions["policy"],
+            agent.params["policy"],
+        )
         rate *= jnp.minimum((agent.updates + 1) / _WARMUP_UPDATES, 1)
         params: Params = {
             name: optax.tree.add_scale(part, -self._rate(name, rate), directions[name])
@@ -133,5 +149,5 @@ class Updater:
         params["duals"] = clip_duals(params["duals"], self.objectives.bounds)
         # In this form, a parameter that has not moved keeps every bit.
         lag = optax.tree.sub({name: params[name] for name in agent.target}, agent.target)
-        target = optax.tree.add_scale(agent.target, mpo.target_rate, lag)
-        return AgentState(params, target, optimizer, agent.updates + 1, key), metrics
+        target = optax.tree.add_scale(agent.target, config.mpo.target_rate, lag)
+        return AgentState(params, target, optimizer, agent.bases, agent.updates + 1, key), metrics

@@ -7,18 +7,16 @@ Usage: python benchmarks/adaptation.py PART...
   curve     ours in lab from 5 and from 300 robot-minutes, with its peak memory
 """
 
-import contextlib
+import functools
 import json
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-import psutil
+from harness import COMMAND, HERE, answer, kept, watched
 
-HERE, RUNS = Path(__file__).parent, Path("runs", "adaptation")
-RESULTS = HERE / "results" / "adaptation.json"
-COMMAND = str(Path(sys.executable).with_name("sim2arm"))
+RUNS = Path("runs", "adaptation")
 SHIPPED = "pretrained:stack"
 # Two at once, each in one process, wastes the least of two cores.
 THRIFTY = ["--runtime", "single", "--jobs", "2"]
@@ -47,24 +45,17 @@ def tables(name: str) -> list[dict]:
 
 def curve(name: str) -> dict:
     """The default command, alone on the machine. An episode's slot is 10 s of robot time."""
-    folder, count, memory = RUNS / name, 6 * int(name.partition("-")[0]), 0
+    folder, count = RUNS / name, 6 * int(name.partition("-")[0])
     real, cell = folder / "episodes", ["--robot", "stand-in:lab"]
     missing = count - len(list(real.glob("episode-*")))
     collect = [COMMAND, "collect", SHIPPED, *cell, "--out", real, "--episodes", str(missing)]
     subprocess.run(collect, check=True)
-    out, started = folder / f"run-{time.time():.0f}", time.time()
-    adapt = psutil.Popen([COMMAND, "adapt", "--from", SHIPPED, "--real", real, "--run-dir", out])
-    while adapt.poll() is None:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            family = [adapt, *adapt.children(recursive=True)]
-            memory = max(memory, sum(each.memory_info().rss for each in family))
-        time.sleep(1)
-    row = {"command_s": round(time.time() - started), "peak_rss_gb": round(memory / 1e9, 2)}
-    evaluate = [COMMAND, "evaluate", out / "policy.safetensors", *cell, "--episodes", "200"]
+    out = folder / f"run-{time.time():.0f}"
+    row = watched([COMMAND, "adapt", "--from", SHIPPED, "--real", real, "--run-dir", out])
     return row | {
         "on_disk_gb": round(sum(path.stat().st_size for path in real.iterdir()) / 1e9, 2),
-        "data": json.loads(subprocess.check_output([COMMAND, "data", "info", real, "--json"])),
-        "score": json.loads(subprocess.check_output([*evaluate, "--json"])),
+        "data": answer("data", "info", real),
+        "score": answer("evaluate", out / "policy.safetensors", *cell, "--episodes", 200),
     }
 
 
@@ -79,8 +70,4 @@ if __name__ == "__main__":
     for part in sys.argv[1:]:
         measure, names = PARTS[part]
         for name in names:
-            rows = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-            if name not in rows:
-                lines = (rows | {name: measure(name)}).items()
-                body = ",\n".join(f"{json.dumps(k)}: {json.dumps(row)}" for k, row in lines)
-                RESULTS.write_text(f"{{\n{body}\n}}\n")
+            kept("adaptation", name, functools.partial(measure, name))

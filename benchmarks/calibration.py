@@ -1,6 +1,6 @@
 """How well `calibrate` finds a stand-in's cameras. Usage: python benchmarks/calibration.py"""
 
-import json
+import functools
 import subprocess
 import sys
 import tempfile
@@ -12,7 +12,7 @@ import tomli_w
 
 from sim2arm.robot.config import load_robot_config, locate
 
-RESULTS = Path(__file__).parent / "results" / "calibration.json"
+from harness import kept
 
 
 def moved_cell(seed: int) -> str:
@@ -49,5 +49,5 @@ def measure(text: str) -> dict[str, float]:
 if __name__ == "__main__":
     cells = {name: locate(f"stand-in:{name}").read_text() for name in ("bumped", "lab", "workshop")}
     cells |= {f"moved-{seed}": moved_cell(seed) for seed in range(10)}
-    rows = {name: measure(text) for name, text in cells.items()}
-    RESULTS.write_text(json.dumps(rows, indent=1) + "\n")
+    for name, text in cells.items():
+        kept("calibration", name, functools.partial(measure, text))

@@ -14,12 +14,13 @@ from pathlib import Path
 
 import tomli_w
 
+from harness import kept
+
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "launch"))
 from lab import Lab, wait_for
 from slurm_lab import start_slurm
 from small_runs import steps
 
-RESULTS = Path(__file__).parent / "results" / "cluster.json"
 LEARNED = Path("runs", "benchmark-cluster-lift").absolute()
 SIM2ARM = (sys.executable, "-m", "sim2arm.launch")
 AWKWARD = """it's a "run" $HOME `id` 100%j"""
@@ -136,7 +137,4 @@ def under_slurm(folder: Path) -> dict[str, object]:
 if __name__ == "__main__":
     scenario = {"ssh": over_ssh, "slurm": under_slurm, "robot": with_robot}[sys.argv[1]]
     with tempfile.TemporaryDirectory() as scratch:
-        row = scenario(Path(scratch))
-    rows = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    RESULTS.write_text(json.dumps(rows | {sys.argv[1]: row}, indent=1) + "\n")
-    print(row)
+        kept("cluster", sys.argv[1], lambda: scenario(Path(scratch)))

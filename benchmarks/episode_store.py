@@ -6,7 +6,6 @@ It needs 9 GB of disk.
 
 import json
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -16,8 +15,9 @@ import psutil
 
 from sim2arm.replay.episodes import appending, episode_files, read_episode
 
+from harness import COMMAND
+
 EPISODES = 1800
-COMMAND = str(Path(sys.executable).with_name("sim2arm"))
 
 
 def watch(step: Callable[[int], object]) -> dict:

@@ -19,9 +19,10 @@ from sim2arm.replay.episodes import episode_files, read_episode
 from sim2arm.replay.reverb_tables import ReverbReplay
 from sim2arm.reports.scores import wilson_interval
 
+from harness import COMMAND
+
 HERE = Path(__file__).parent
 TESTS = HERE.parent / "tests"
-COMMAND = str(Path(sys.executable).with_name("sim2arm"))
 # A period is late when it lasts this much longer than its 50 ms.
 LATE_S = 0.005
 OUTAGE_BEGINS_S, OUTAGE_S = 45, 60

@@ -3,6 +3,7 @@
 Finished rows are kept and skipped, and a row that was interrupted is resumed.
 """
 
+import functools
 import json
 import os
 import subprocess
@@ -11,7 +12,8 @@ from pathlib import Path
 
 from sim2arm.reports.metrics import read_metrics
 
-RESULTS = Path(__file__).parent / "results" / "one_shot.json"
+from harness import kept
+
 ONE_SHOT = (sys.executable, "-m", "sim2arm.launch", "one-shot")
 LARGE = {name: f"--shift large --background {name}" for name in ("seen", "novel-1", "novel-2")}
 OWN, BARE = {"own shift": ""}, {"own shift": "--no-controls"}
@@ -60,12 +62,6 @@ def measure(name: str) -> dict[str, object]:
     return row
 
 
-def finished() -> dict[str, object]:
-    return json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-
-
 if __name__ == "__main__":
     for name in sys.argv[1:] or ROWS:
-        if name not in finished():
-            row = measure(name)
-            RESULTS.write_text(json.dumps(finished() | {name: row}, indent=1) + "\n")
+        kept("one_shot", name, functools.partial(measure, name))

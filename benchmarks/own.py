@@ -17,7 +17,8 @@ from sim2arm.envs.simulation import Simulation
 from sim2arm.launch.teleoperating import Take
 from sim2arm.replay.episodes import appending
 
-RESULTS = Path(__file__).parent / "results" / "own.json"
+from harness import kept
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -68,13 +69,7 @@ def keyboard() -> dict[str, object]:
     }
 
 
-def finished() -> dict[str, object]:
-    return json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-
-
 if __name__ == "__main__":
     rows = {measure.__name__: measure for measure in (tray, six_joints, keyboard)}
     for name in sys.argv[1:] or rows:
-        if name not in finished():
-            row = rows[name]()
-            RESULTS.write_text(json.dumps(finished() | {name: row}, indent=1) + "\n")
+        kept("own", name, rows[name])

@@ -1,64 +1,64 @@
-"""Default training runs, timed from the command's start, then scored on 500 fresh episodes.
+"""Default runs with an empty compilation cache, timed from the command's start.
 
-Usage: python benchmarks/training.py TASK SEED...   Finished rows are kept and skipped.
+Usage: python benchmarks/training.py KIND SEED...   Finished rows are kept and skipped.
+  stack, lift   `sim2arm train` in the Launchpad runtime
+  single        stack in the single runtime, stopped half way, for its time to the target
+  story         all of launch/local_sim.py, whose stage 1 is a run of stack
 """
 
-import contextlib
-import json
+import functools
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import psutil
+from sim2arm.launch.train_config import DEFAULT_BUDGETS
 
-RESULTS = Path(__file__).parent / "results" / "training.json"
-COMMAND = str(Path(sys.executable).with_name("sim2arm"))
-TARGETS = {"stack": 0.9, "lift": 0.95}
+from harness import COMMAND, HERE, answer, kept, watched
+
+COMMANDS = {
+    "stack": [COMMAND, "train"],
+    "lift": [COMMAND, "train", "--task", "lift"],
+    "single": [COMMAND, "train", "--runtime", "single"],
+    "story": [sys.executable, HERE.parent / "launch" / "local_sim.py"],
+}
+# A checkpoint this far below the target on the first 100 episodes is not given all 500.
+HOPELESS = 0.08
 
 
-def strict_success(policy: Path) -> dict:
-    flags = ["--episodes", "500", "--seed", "1", "--json"]
-    score = json.loads(subprocess.check_output([COMMAND, "evaluate", policy, *flags]))
+@functools.cache
+def strict_success(policy: Path, episodes: int = 500) -> dict:
+    score = answer("evaluate", policy, "--episodes", episodes, "--seed", 1)
     return {"strict": score["strict_success"], "interval": [round(x, 3) for x in score["interval"]]}
 
 
-def measure(task: str, seed: str) -> dict:
-    run, memory = Path("runs", f"benchmark-{task}-{seed}"), []
-    with tempfile.TemporaryDirectory() as empty_cache:
-        started = time.time()
-        train = psutil.Popen(
-            [COMMAND, "train", "--task", task, "--seed", seed, "--run-dir", run],
-            env=os.environ | {"NUMBA_CACHE_DIR": empty_cache},
-        )
-        while train.poll() is None:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                family = [train, *train.children(recursive=True)]
-                memory.append(round(sum(each.memory_info().rss for each in family) / 1e9, 2))
-            time.sleep(1)
-    row = {
-        "command_s": round(time.time() - started),
-        "policy_saved_s": round((run / "policy.safetensors").stat().st_mtime - started),
-        "peak_rss_gb": max(memory),
-        "rss_gb_each_30_s": memory[30::30],
-        "vision": strict_success(run / "policy.safetensors"),
-        "teacher": strict_success(run / "teacher.safetensors"),
-    }
-    for policy in [
-        *sorted(run.glob("checkpoints/*/policy.safetensors")),
-        run / "policy.safetensors",
-    ]:
-        if strict_success(policy)["strict"] >= TARGETS[task]:
-            return row | {"time_to_target_s": round(policy.stat().st_mtime - started)}
+def measure(kind: str, seed: str) -> dict:
+    run, target = Path("runs", f"benchmark-{kind}-{seed}"), 0.95 if kind == "lift" else 0.9
+
+    def checkpoints() -> list[Path]:
+        return sorted(run.glob("checkpoints/*/policy.safetensors"))
+
+    def enough() -> bool:
+        steps = max((int(path.parent.name) for path in checkpoints()), default=0)
+        return kind == "single" and steps >= DEFAULT_BUDGETS["stack"][0] / 2
+
+    with tempfile.TemporaryDirectory() as empty:
+        started, command = time.time(), [*COMMANDS[kind], "--seed", seed, "--run-dir", run]
+        row = watched(command, enough, env=os.environ | {"NUMBA_CACHE_DIR": empty})
+    for policy in checkpoints():
+        hopeful = strict_success(policy, 100)["strict"] >= target - HOPELESS
+        if hopeful and strict_success(policy)["strict"] >= target:
+            row["time_to_target_s"] = round(policy.stat().st_mtime - started)
+            row["steps_to_target"] = int(policy.parent.name)
+            break
+    if kind != "single":
+        row["policy_saved_s"] = round((run / "policy.safetensors").stat().st_mtime - started)
+        row |= {name: strict_success(run / f"{name}.safetensors") for name in ("policy", "teacher")}
     return row
 
 
 if __name__ == "__main__":
-    task, *seeds = sys.argv[1:]
-    rows = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    kind, *seeds = sys.argv[1:]
     for seed in seeds:
-        if f"{task}/{seed}" not in rows:
-            rows[f"{task}/{seed}"] = measure(task, seed)
-            RESULTS.write_text(json.dumps(rows, indent=1) + "\n")
+        kept("training", f"{kind}/{seed}", functools.partial(measure, kind, seed))

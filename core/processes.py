@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import multiprocessing
 import os
 import signal
@@ -13,8 +14,22 @@ from .errors import RunError
 
 _PR_SET_PDEATHSIG = 1
 _LOWEST_PRIORITY = 19
+_GARBAGE_THRESHOLD = 50_000
 # Whoever starts a child that should not outlive it puts its own id here.
 PARENT_VARIABLE = "SIM2ARM_PARENT"
+# Where the cores are shared out by process, no library should spread over them again.
+ONE_CORE = {
+    "JAX_PLATFORMS": "cpu",
+    "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false",
+    "CUDA_VISIBLE_DEVICES": "",
+    "NPROC": "1",
+    "LP_NUM_THREADS": "0",
+}
+
+
+def collect_garbage_seldom() -> None:
+    """Python's default spends much of a start on the objects that imports and tracing make."""
+    gc.set_threshold(_GARBAGE_THRESHOLD)
 
 
 def end_with_parent(parent_pid: int, number: signal.Signals) -> None:
@@ -60,3 +75,4 @@ def _start_worker(parent_pid: int, variables: Mapping[str, str]) -> None:
     end_with_parent(parent_pid, signal.SIGKILL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.environ.update(variables)
+    collect_garbage_seldom()

@@ -22,5 +22,8 @@ def load(task: str | Path = "stack", seed: int | None = None, **settings: Any) -
 
 for _task in TASKS:
     gymnasium.register(
-        f"Sim2Arm/{_task.title()}-v0", f"{__name__}.gym_view:GymEnvironment", kwargs={"task": _task}
+        f"Sim2Arm/{_task.title()}-v0",
+        f"{__name__}.gym_view:GymEnvironment",
+        vector_entry_point=f"{__name__}.gym_view:GymVectorEnvironment",
+        kwargs={"task": _task},
     )

@@ -35,7 +35,9 @@ def stack(world: World) -> np.ndarray:
     retreat[:, 2] = world.position[:, GREEN, 2] + 0.08 - world.tool_position[:, 2]
     retreat[:, 2] *= opening > 0.85
     holding = holds(world, GREEN)
-    done = (np.abs(offset[:, 2]) < 0.005) & (apart < np.where(holding, 0.01, 0.022))
+    # A policy that sees only to a few millimetres must still be sure that it may let go.
+    done = (np.abs(offset[:, 2]) < 0.009) & (apart < np.where(holding, 0.013, 0.022))
+    retreat[holding] = offset[holding]
     return np.select(
         [done[:, None], holding[:, None]],
         [move(world.cell, retreat, False), move(world.cell, carry, True)],

@@ -1,18 +1,28 @@
-"""One simulation as a Gymnasium environment."""
+"""Simulations as Gymnasium environments, one at a time or as a vector."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
+from gymnasium import spaces, vector
+from gymnasium.utils import seeding
 
+from ..core.errors import UserError
+from ..core.machine import core_count
 from ..core.spec import ACTION_SIZE
 from .config import EnvConfig
-from .dm_view import Environment
+from .draws import Draws
+from .simulation import Simulation
 from .task_files import use_task
 
+MAX_ENVIRONMENTS = 16_384
 # Gymnasium wants finite bounds. No float in an observation comes near this one.
 _BOUND = 100.0
+# Fewer simulations than this are not worth a thread.
+_SIMULATIONS_PER_THREAD = 8
+
+Arrays = dict[str, np.ndarray]
 
 
 class GymEnvironment(gymnasium.Env):
@@ -23,41 +33,129 @@ class GymEnvironment(gymnasium.Env):
     def __init__(
         self, render_mode: str | None = None, task: str = "stack", **settings: Any
     ) -> None:
-        config = EnvConfig(task=use_task(task), **settings)
-        self._environment = Environment(config)
-        self.render_mode = render_mode
-        self.metadata = self.metadata | {"render_fps": config.cell.control_hz}
-        self.action_space = spaces.Box(-1, 1, (ACTION_SIZE,), np.float32)
-        self.observation_space = spaces.Dict(
-            {
-                key: spaces.Box(0, 255, shape, np.uint8)
-                if key == "pixels"
-                else spaces.Box(-_BOUND, _BOUND, shape, np.float32)
-                for key, shape in self._environment.simulation.spec.shapes.items()
-            }
-        )
+        self._episodes, self.render_mode = _Episodes(1, task, settings), render_mode
+        self.metadata = self.metadata | {"render_fps": self._episodes.spec.control_hz}
+        self.observation_space, self.action_space = self._episodes.spaces()
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[dict[str, np.ndarray], dict[str, bool]]:
+    ) -> tuple[Arrays, dict[str, bool]]:
         super().reset(seed=seed)
-        self._environment.generator, self._success = self.np_random, False
-        return self._environment.reset().observation, self._info()
+        self._episodes.reset([self.np_random])
+        return self._look()
 
-    def step(
-        self, action: np.ndarray
-    ) -> tuple[dict[str, np.ndarray], float, bool, bool, dict[str, bool]]:
-        if self._environment.simulation.truncated:
-            raise gymnasium.error.ResetNeeded("The episode is over. Call reset().")
-        step = self._environment.step(action)
-        return step.observation, step.reward, False, step.last(), self._info()
+    def step(self, action: np.ndarray) -> tuple[Arrays, float, bool, bool, dict[str, bool]]:
+        reward = self._episodes.step(np.asarray(action, float)[None])
+        observation, info = self._look()
+        return observation, float(reward[0]), False, self._episodes.truncated, info
 
     def render(self) -> Any:
-        if self.render_mode == "rgb_array":
-            return np.hstack(self._environment.simulation.observe(["pixels"])["pixels"][0])
-        return None
+        return self._episodes.pictures()[0] if self.render_mode == "rgb_array" else None
 
-    def _info(self) -> dict[str, bool]:
-        task, world = self._environment.simulation.task, self._environment.simulation.world
-        self._success |= bool(task.achieved(world)[0])
-        return {"success": self._success, "is_success": bool(task.finished(world)[0])}
+    def _look(self) -> tuple[Arrays, dict[str, bool]]:
+        observation, info = self._episodes.look()
+        return {k: v[0] for k, v in observation.items()}, {k: bool(v[0]) for k, v in info.items()}
+
+
+class GymVectorEnvironment(vector.VectorEnv):
+    """The same episodes as `SyncVectorEnv` would give, simulated as one batch on every core."""
+
+    metadata = GymEnvironment.metadata | {"autoreset_mode": vector.AutoresetMode.NEXT_STEP}
+
+    def __init__(
+        self, num_envs: int, render_mode: str | None = None, task: str = "stack", **settings: Any
+    ) -> None:
+        if not 1 <= num_envs <= MAX_ENVIRONMENTS:
+            raise UserError(f"num_envs is {num_envs}; it must be 1 to {MAX_ENVIRONMENTS:,}.")
+        self._episodes, self.render_mode = _Episodes(num_envs, task, settings), render_mode
+        self.metadata = self.metadata | {"render_fps": self._episodes.spec.control_hz}
+        self.num_envs, self._generators = (
+            num_envs,
+            [seeding.np_random()[0] for _ in range(num_envs)],
+        )
+        self.single_observation_space, self.single_action_space = self._episodes.spaces()
+        self.observation_space = vector.utils.batch_space(self.single_observation_space, num_envs)
+        self.action_space = vector.utils.batch_space(self.single_action_space, num_envs)
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Arrays, Arrays]:
+        """One seed gives environment i the seed plus i."""
+        if not np.all((options or {}).get("reset_mask", True)):
+            raise UserError(
+                "These environments run in step, so they reset together. For a reset_mask, pass"
+                ' vectorization_mode="sync" to make_vec.'
+            )
+        if seed is not None:
+            seeds = seed if isinstance(seed, Sequence) else range(seed, seed + self.num_envs)
+            if len(seeds) != self.num_envs:
+                raise UserError(f"There are {len(seeds)} seeds for {self.num_envs} environments.")
+            self._generators = [
+                kept if each is None else seeding.np_random(each)[0]
+                for each, kept in zip(seeds, self._generators, strict=True)
+            ]
+        self._episodes.reset(self._generators)
+        return self._look()
+
+    def step(self, actions: np.ndarray) -> tuple[Arrays, Any, Any, Any, Arrays]:
+        if self._episodes.truncated:
+            self._episodes.reset(self._generators)
+            rewards = np.zeros(self.num_envs)
+        else:
+            rewards = self._episodes.step(np.asarray(actions, float))
+        (observation, info), never = self._look(), np.zeros(self.num_envs, bool)
+        return observation, rewards, never, never | self._episodes.truncated, info
+
+    def render(self) -> Any:
+        return self._episodes.pictures() if self.render_mode == "rgb_array" else None
+
+    def _look(self) -> tuple[Arrays, Arrays]:
+        observation, info = self._episodes.look()
+        return observation, info | {f"_{key}": np.ones(self.num_envs, bool) for key in info}
+
+
+class _Episodes:
+    def __init__(self, count: int, task: str, settings: dict[str, Any]) -> None:
+        threads = max(min(core_count(), count // _SIMULATIONS_PER_THREAD), 1)
+        self._simulation = Simulation(EnvConfig(task=use_task(task), **settings), count, threads)
+        self.spec, self._started, self._success = (
+            self._simulation.spec,
+            False,
+            np.zeros(count, bool),
+        )
+
+    def spaces(self) -> tuple[spaces.Dict, spaces.Box]:
+        """Of one environment's observations and actions."""
+        boxes: dict[str, spaces.Space] = {
+            key: spaces.Box(0, 255, shape, np.uint8)
+            if key == "pixels"
+            else spaces.Box(-_BOUND, _BOUND, shape, np.float32)
+            for key, shape in self.spec.shapes.items()
+        }
+        return spaces.Dict(boxes), spaces.Box(-1, 1, (ACTION_SIZE,), np.float32)
+
+    @property
+    def truncated(self) -> bool:
+        return self._started and self._simulation.truncated
+
+    def reset(self, generators: Sequence[np.random.Generator]) -> None:
+        self._simulation.reset(Draws(generators))
+        self._started, self._success = True, np.zeros_like(self._success)
+
+    def step(self, actions: np.ndarray) -> np.ndarray:
+        if self.truncated or not self._started:
+            raise gymnasium.error.ResetNeeded("No episode is running. Call reset().")
+        return self._simulation.step(actions)
+
+    def look(self) -> tuple[Arrays, Arrays]:
+        """The observations and the info."""
+        task, world = self._simulation.task, self._simulation.world
+        self._success = self._success | task.achieved(world)
+        info = {"success": self._success, "is_success": task.finished(world)}
+        return self._simulation.observe(self.spec.shapes), info
+
+    def pictures(self) -> tuple[np.ndarray, ...]:
+        return tuple(map(np.hstack, self._simulation.observe(["pixels"])["pixels"]))

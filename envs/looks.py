@@ -34,7 +34,8 @@ class Look(NamedTuple):
 
     def repeated(self, times: int) -> "Look":
         """Each scene's look, that many times in a row."""
-        return Look(*(np.repeat(part, times, axis=0) for part in self))
+        rows = np.arange(len(self.sun)).repeat(times)
+        return Look(*(part[rows] for part in self))
 
 
 def draw_looks(config: EnvConfig, model: MjModel, draws: Draws) -> Look:

@@ -18,6 +18,7 @@ from .world import World
 
 # In metres or radians a second. No sound simulation comes near it.
 _WILD_SPEED = 2000.0
+_SENSORS = int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
 
 
 class Physics:
@@ -46,7 +47,7 @@ class Physics:
         self._qpos, self._qvel = self.batch.bind("qpos"), self.batch.bind("qvel")
         self._ctrl, self._sensors = self.batch.bind("ctrl"), self.batch.bind("sensordata")
         self._xpos, self._xquat = self.batch.bind("xpos"), self.batch.bind("xquat")
-        self._time = self.batch.bind("time")
+        self._time, self._disabled = self.batch.bind("time"), self.batch.expand("opt.disableflags")
         self._gripper_weight_n = -self.model.opt.gravity[2] * self.model.body("gripper").subtreemass
 
     def reset(
@@ -80,7 +81,9 @@ class Physics:
         target = self._controller.joint_velocity(self._tool, due[:, :4])
         timestep = self.model.opt.timestep
         expected_s = self._time + self._substeps * timestep
-        for _ in range(self._substeps):
+        for substep in range(1, self._substeps + 1):
+            # Only the last substep's sensors are read.
+            self._disabled[:] = 0 if substep == self._substeps else _SENSORS
             self._command = self._controller.ramp(self._command, target, timestep)
             self.drive(self._command, due[:, 4:] > 0)
         # MuJoCo meets a value that is not finite by going back to time 0 and its default pose.

@@ -1,7 +1,8 @@
 """The ray caster's kernels. Everything here is in a camera's frame: x right, y down, z forward.
 
-Each shape is drawn over the rows that it can cover, in one loop without branches, which the
-compiler turns into vector instructions. A pixel's ray is (u, v, 1), so distances are depths.
+The canvas holds an image as upright strips, each one vector wide. A shape is drawn over the rows
+and strips that it can cover, in loops without branches, which the compiler turns into vector
+instructions. A pixel's ray is (u, v, 1), so distances are depths.
 """
 
 import numba
@@ -21,7 +22,7 @@ SURFACE_SIZE = 19
 FAR_M = 4.0
 _NEAR_M = 0.01
 
-MAX_SIDE_PX = 256
+MAX_SIDE_PX, STRIP_PX = 256, 16
 # The canvas is one array of planes a fixed distance apart. The compiler can then see that they do
 # not overlap, without which it will not vectorize. The padding spreads them over the cache.
 _PLANE = MAX_SIDE_PX**2 + 80
@@ -43,7 +44,7 @@ def draw(
     half_views: np.ndarray,  # [N, C]: the tangent of half the field of view
     surfaces: np.ndarray,  # [N, M + 1, SURFACE_SIZE], the backdrop's last
     lights: np.ndarray,  # [N, C, 4]: the way to the light times its strength, then ambient light
-    noise: np.ndarray,  # at least 3 H W standard normal numbers past the greatest start
+    noise: np.ndarray,  # standard normal: 3 H (W + STRIP_PX) numbers past the greatest start
     noise_starts: np.ndarray,  # [N, C]
     noise_levels: np.ndarray,  # [N]
     images: np.ndarray,  # out: [N, C, H, W, 3]
@@ -51,13 +52,16 @@ def draw(
 ) -> None:
     count, cameras, side = images.shape[:3]
     canvas = np.empty(6 * _PLANE, np.float32)
-    for pixel in range(side * side):
-        canvas[_U:][pixel] = (2 * (pixel % side) + 1) / side - 1
-        canvas[_V:][pixel] = (2 * (pixel // side) + 1) / side - 1
+    pixels = side * _strips(side) * STRIP_PX
+    developed = np.empty(3 * pixels, np.uint8)
+    for i in range(pixels):
+        column = i // (side * STRIP_PX) * STRIP_PX + i % STRIP_PX
+        canvas[_U:][i] = (2 * column + 1) / side - 1
+        canvas[_V:][i] = (2 * (i // STRIP_PX % side) + 1) / side - 1
     for n in range(count):
         for c in range(cameras):
             view, light = (half_views[n, c], side), lights[n, c]
-            _backdrop(canvas, side * side, surfaces[n, -1])
+            _backdrop(canvas, pixels, surfaces[n, -1])
             for g in range(len(kinds)):
                 frame, size, surface = frames[n, c, g], sizes[n, g], surfaces[n, materials[g]]
                 if kinds[g] == CAPSULE:
@@ -66,9 +70,28 @@ def draw(
                 plane = kinds[g] == PLANE
                 for axis in range(2 if plane else 0, 3):
                     _face(canvas, view, frame, size, axis, plane, surface, light)
-            _develop(canvas, noise[noise_starts[n, c] :], noise_levels[n], images[n, c].reshape(-1))
-            for pixel in range(depths.shape[2]):
-                depths[n, c, pixel] = canvas[_DEPTH:][pixel]
+            _develop(canvas, noise[noise_starts[n, c] :], noise_levels[n], developed)
+            _unstrip(developed, side, 3 * STRIP_PX, images[n, c].reshape(-1))
+            if depths.shape[2]:
+                _unstrip(canvas[_DEPTH:], side, STRIP_PX, depths[n, c])
+
+
+@_inline
+def _unstrip(strips: np.ndarray, side: int, width: int, image: np.ndarray) -> None:
+    """Copies into an image's own order. A strip's row is `width` numbers."""
+    length = len(image) // side
+    for strip in range(length // width):
+        for row in range(side):
+            start, to = (
+                np.uint64((strip * side + row) * width),
+                np.uint64(row * length + strip * width),
+            )
+            for i in range(np.uint64(width)):
+                image[to + i] = strips[start + i]
+    whole = length // width
+    for row in range(side):
+        for i in range(length - whole * width):
+            image[row * length + whole * width + i] = strips[(whole * side + row) * width + i]
 
 
 @_inline
@@ -90,23 +113,59 @@ def _vector(row: np.ndarray) -> tuple:
     return row[0], row[1], row[2]
 
 
+@_inline
+def _scaled(vector: tuple, factor: np.float32) -> tuple:
+    return vector[0] * factor, vector[1] * factor, vector[2] * factor
+
+
 @_kernel
 def _span(corners: tuple, radius: np.float32, view: tuple) -> tuple:
-    """The run of pixels, in whole rows, that holds the hull of spheres at the corners."""
-    half_view, side = view
+    """The first and the end strip, then row, that hold the hull of spheres at the corners."""
     left = top = np.inf
     right = bottom = -np.inf
     for x, y, z in corners:
         if z - radius < _NEAR_M:
-            return np.uint64(0), np.uint64(side * side)
+            return 0, _strips(view[1]), 0, view[1]
         for depth in (z - radius, z + radius):
             left, right = min(left, (x - radius) / depth), max(right, (x + radius) / depth)
             top, bottom = min(top, (y - radius) / depth), max(bottom, (y + radius) / depth)
-    if left > half_view or right < -half_view:
-        return np.uint64(0), np.uint64(0)
-    first = min(max(int((top / half_view + 1) * side / 2 + 0.5), 0), side)
-    last = min(max(int((bottom / half_view + 1) * side / 2 + 0.5), 0), side)
-    return np.uint64(first * side), np.uint64(last * side)
+    first, end = _pixel(left, view) // STRIP_PX, _strips(_pixel(right, view))
+    return first, end, _pixel(top, view), _pixel(bottom, view)
+
+
+@_inline
+def _rows(edges: tuple, strip: int, view: tuple) -> tuple:
+    """A strip's first and end row with any ray whose product with every edge is positive."""
+    half_view, side = view
+    left = f4(((2 * strip * STRIP_PX + 1) / side - 1) * half_view)
+    right = left + f4(2 * (STRIP_PX - 1) / side * half_view)
+    top, bottom = -half_view, half_view
+    for x, y, z in edges:
+        level = -(max(x * left, x * right) + z) / (y if abs(y) > f4(1e-12) else f4(1e-12))
+        if y > f4(-1e-12):
+            top = max(top, level)
+        else:
+            bottom = min(bottom, level)
+    return _pixel(top, view), _pixel(bottom, view)
+
+
+@_inline
+def _pixel(tangent: float, view: tuple) -> int:
+    """The first row or column whose centre is past this."""
+    half_view, side = view
+    return int(min(max((tangent / half_view + 1) * side / 2 + 0.5, 0), side))
+
+
+@_inline
+def _strips(columns: int) -> int:
+    return -(-columns // STRIP_PX)
+
+
+@_inline
+def _run(strip: int, rows: tuple, view: tuple) -> tuple:
+    """Where those rows of a strip start and stop on the canvas."""
+    first = strip * view[1]
+    return np.uint64((first + rows[0]) * STRIP_PX), np.uint64((first + rows[1]) * STRIP_PX)
 
 
 @_inline
@@ -183,6 +242,19 @@ def _face(
     offset = _dot(normal, centre)
     if offset >= 0:
         return
+    half_view, x0, y0 = view[0], _dot(across, centre), _dot(up, centre)
+    # The planes through the camera and each of the face's edges.
+    edges = (
+        _along(_scaled(normal, -width - x0), across, offset),
+        _along(_scaled(normal, -width + x0), across, -offset),
+        _along(_scaled(normal, -height - y0), up, offset),
+        _along(_scaled(normal, -height + y0), up, -offset),
+    )
+    shade = light[3] + max(_dot(normal, _vector(light)), f4(0))
+    pattern, colour, second = _pattern(surface), _vector(surface), _vector(surface[3:])
+    # A tag is 6 cells wide, with a black border. Without one, every point falls outside it.
+    cells = f4(3) / max(surface[TAG_SIZE] * width, f4(1e-9))
+    code = np.int32(surface[TAG_CODE])
     left, right = _along(centre, across, -width), _along(centre, across, width)
     corners = (
         _along(left, up, -height),
@@ -190,28 +262,24 @@ def _face(
         _along(right, up, -height),
         _along(right, up, height),
     )
-    start, stop = _span(corners, f4(0), view)
-    half_view, x0, y0 = view[0], _dot(across, centre), _dot(up, centre)
-    shade = light[3] + max(_dot(normal, _vector(light)), f4(0))
-    pattern, colour, second = _pattern(surface), _vector(surface), _vector(surface[3:])
-    # A tag is 6 cells wide, with a black border. Without one, every point falls outside it.
-    cells = f4(3) / max(surface[TAG_SIZE] * width, f4(1e-9))
-    code = np.int32(surface[TAG_CODE])
-    # The loop stands twice so that neither holds a branch.
-    if plane or surface[BIAS] != 0:
-        for i in range(start, stop):
-            ray = (canvas[_U + i] * half_view, canvas[_V + i] * half_view, f4(1))
-            t = offset / _dot(normal, ray)
-            x, y = t * _dot(across, ray) - x0, t * _dot(up, ray) - y0
-            seen = _blend(colour, second, _texture(pattern, x, y))
-            _paint(canvas, i, (abs(x) <= width) & (abs(y) <= height), t, seen, shade)
-    else:
-        for i in range(start, stop):
-            ray = (canvas[_U + i] * half_view, canvas[_V + i] * half_view, f4(1))
-            t = offset / _dot(normal, ray)
-            x, y = t * _dot(across, ray) - x0, t * _dot(up, ray) - y0
-            seen = _tagged(colour, code, x * cells, y * cells)
-            _paint(canvas, i, (abs(x) <= width) & (abs(y) <= height), t, seen, shade)
+    span = _span(corners, f4(0), view)
+    for strip in range(span[0], span[1]):
+        start, stop = _run(strip, _rows(edges, strip, view) if plane else span[2:], view)
+        # The loop stands twice so that neither holds a branch.
+        if plane or surface[BIAS] != 0:
+            for i in range(start, stop):
+                ray = (canvas[_U + i] * half_view, canvas[_V + i] * half_view, f4(1))
+                t = offset / _dot(normal, ray)
+                x, y = t * _dot(across, ray) - x0, t * _dot(up, ray) - y0
+                seen = _blend(colour, second, _texture(pattern, x, y))
+                _paint(canvas, i, (abs(x) <= width) & (abs(y) <= height), t, seen, shade)
+        else:
+            for i in range(start, stop):
+                ray = (canvas[_U + i] * half_view, canvas[_V + i] * half_view, f4(1))
+                t = offset / _dot(normal, ray)
+                x, y = t * _dot(across, ray) - x0, t * _dot(up, ray) - y0
+                seen = _tagged(colour, code, x * cells, y * cells)
+                _paint(canvas, i, (abs(x) <= width) & (abs(y) <= height), t, seen, shade)
 
 
 @_inline
@@ -234,22 +302,24 @@ def _capsule(
 ) -> None:
     """Finds where the ray meets the endless cylinder, then meets the nearest sphere on the axis."""
     axis, centre, radius, length = _vector(frame[2]), _vector(frame[3]), size[0], size[1]
-    start, stop = _span((_along(centre, axis, -length), _along(centre, axis, length)), radius, view)
+    span = _span((_along(centre, axis, -length), _along(centre, axis, length)), radius, view)
     half_view, colour, sun, ambient = view[0], _vector(surface), _vector(light), light[3]
     centre_along = _dot(axis, centre)
     aside = _along(centre, axis, -centre_along)
-    for i in range(start, stop):
-        ray = (canvas[_U + i] * half_view, canvas[_V + i] * half_view, f4(1))
-        squared, ray_along = _dot(ray, ray), _dot(axis, ray)
-        a, b = max(squared - ray_along * ray_along, f4(1e-9)), _dot(aside, ray)
-        root = b * b - a * (_dot(aside, aside) - radius * radius)
-        t = (b - np.sqrt(max(root, f4(0)))) / a
-        sphere = _along(centre, axis, min(max(t * ray_along - centre_along, -length), length))
-        b = _dot(sphere, ray)
-        root = b * b - squared * (_dot(sphere, sphere) - radius * radius)
-        t = (b - np.sqrt(max(root, f4(0)))) / squared
-        shade = ambient + max((t * _dot(ray, sun) - _dot(sphere, sun)) / radius, f4(0))
-        _paint(canvas, i, root >= f4(0), t, colour, shade)
+    for strip in range(span[0], span[1]):
+        start, stop = _run(strip, span[2:], view)
+        for i in range(start, stop):
+            ray = (canvas[_U + i] * half_view, canvas[_V + i] * half_view, f4(1))
+            squared, ray_along = _dot(ray, ray), _dot(axis, ray)
+            a, b = max(squared - ray_along * ray_along, f4(1e-9)), _dot(aside, ray)
+            root = b * b - a * (_dot(aside, aside) - radius * radius)
+            t = (b - np.sqrt(max(root, f4(0)))) / a
+            sphere = _along(centre, axis, min(max(t * ray_along - centre_along, -length), length))
+            b = _dot(sphere, ray)
+            root = b * b - squared * (_dot(sphere, sphere) - radius * radius)
+            t = (b - np.sqrt(max(root, f4(0)))) / squared
+            shade = ambient + max((t * _dot(ray, sun) - _dot(sphere, sun)) / radius, f4(0))
+            _paint(canvas, i, root >= f4(0), t, colour, shade)
 
 
 @_kernel

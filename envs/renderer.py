@@ -14,7 +14,7 @@ _NOISE_STARTS = 1 << 15
 # Consecutive frames read far-apart stretches of the noise table.
 _NOISE_STRIDE = 12_343
 # Fewer scenes than this are not worth a thread.
-_SCENES_PER_THREAD = 64
+_SCENES_PER_THREAD = 24
 _SPHERE, _CYLINDER = 2, 5  # As in mjtGeom.
 _DRAWN_AS = {kind: kind for kind in (raycast.PLANE, raycast.BOX, raycast.CAPSULE)}
 _DRAWN_AS |= {_SPHERE: raycast.CAPSULE, _CYLINDER: raycast.BOX}
@@ -36,7 +36,7 @@ class Renderer:
         self._kinds = np.array([_DRAWN_AS[kind] for kind in model.geom_type[geoms]], np.int32)
         self._materials, self._bodies = model.geom_matid[geoms], model.geom_bodyid[geoms]
         self._frames = np.concatenate([axes, model.geom_pos[geoms, None]], axis=1)
-        size = _NOISE_STARTS + 3 * image_px**2
+        size = _NOISE_STARTS + 3 * image_px * (image_px + raycast.STRIP_PX)
         self._noise = np.random.default_rng(0).standard_normal(size, np.float32)
 
     def render(
@@ -75,10 +75,9 @@ class Renderer:
             -1, -2
         )
         frames[:, :, 3] = frames[:, :, 3] * scale + bodies[..., :3]
-        frames = np.repeat(frames[:, None], cameras, axis=1)
-        frames[..., 3, :] -= look.camera_pose[:, :, None, :3]
         to_camera = rotation_matrices(look.camera_pose[..., 3:])
-        frames = (frames.reshape(count, cameras, -1, 3) @ to_camera).reshape(frames.shape)
+        frames = (frames.reshape(count, 1, -1, 3) @ to_camera).reshape(count, cameras, -1, 4, 3)
+        frames[..., 3, :] -= look.camera_pose[:, :, None, :3] @ to_camera
         lights = np.empty((count, cameras, 4), np.float32)
         lights[..., :3] = (look.sun[:, None, None] @ to_camera)[:, :, 0]
         lights[..., 3] = look.ambient[:, None]

@@ -21,7 +21,7 @@ class Simulation:
         self.config, self.count, self.task = config, count, config.definition
         self.spec = observations.build_spec(config)
         self.physics = Physics(config, count, threads)
-        self._renderer = Renderer(self.physics.model, config.cell.image_px)
+        self._renderer = Renderer(self.physics.model, config.cell.image_px, threads)
 
     def reset(self, draws: Draws, cast: np.ndarray | None = None) -> None:
         """`cast` chooses a one-shot task's objects."""

@@ -32,6 +32,8 @@ class AdaptConfig(AdaptationConfig):
     """By default launchpad where it is installed, otherwise single."""
     cache_blocks: int = 1000
     """Blocks of real frames in memory, of 40 steps each. The rest take turns from disk."""
+    checks: int = 3
+    """Checkpoints that are checked, evenly spaced."""
     check_episodes: int = 200
     """Simulated episodes behind each check."""
     hosting: Hosting = dataclasses.field(default_factory=Hosting)
@@ -41,6 +43,7 @@ class AdaptConfig(AdaptationConfig):
         check_range(self, 0, 2**31 - 2, "seed")
         check_range(self, 1, 10**12, "steps")
         check_range(self, 0.01, 10**6, "minutes")
+        check_range(self, 1, 100, "checks")
         check_range(self, 64, 100_000, "cache_blocks")
         check_range(self, 1, 100_000, "check_episodes")
 
@@ -73,6 +76,9 @@ class AdaptConfig(AdaptationConfig):
                 shared_replay=True,
                 asymmetric_critic=True,
                 replay_ratio=_REPLAY_RATIO,
+                # Layers that are not tuned must stay as they are.
+                weight_decay=0.0,
+                precondition=False,
             )
         return dataclasses.replace(
             source,

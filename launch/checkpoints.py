@@ -36,7 +36,7 @@ class Checkpoint:
     pieces: tuple[Piece, ...] = ()
 
 
-_STATE = TensorFormat("checkpoint", 1, Checkpoint)
+_STATE = TensorFormat("checkpoint", 2, Checkpoint)
 _PIECE = TensorFormat("replay", 1, Piece)
 
 

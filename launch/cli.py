@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import metadata
 
 from ..core.errors import RunError, UserError, unknown_name
-from ..core.processes import PARENT_VARIABLE, end_with_parent
+from ..core.processes import PARENT_VARIABLE, collect_garbage_seldom, end_with_parent
 
 COMMANDS = {
     "train": "Learn a task from pixels in simulation",
@@ -16,6 +16,7 @@ COMMANDS = {
     "collect": "Record a robot's episodes, and stream them to a run",
     "adapt": "Adapt a policy to a cell, from unlabelled episodes",
     "compare": "Compare the adaptation methods, as the paper's tables do",
+    "ablations": "Redraw the paper's ablation figures from our own runs",
     "one-shot": "Imitate a task from one video, and train and score such models",
     "demonstrate": "Record demonstrations, in the simulator or by guiding the arm",
     "calibrate": "Fit a cell's cameras and delay, from tags on the gripper",
@@ -47,6 +48,7 @@ def run_command(name: str, arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # JAX would otherwise take three quarters of a GPU's memory, of which we need very little.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    collect_garbage_seldom()
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, _unwind)
     if parent := os.environ.pop(PARENT_VARIABLE, None):

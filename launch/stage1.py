@@ -4,6 +4,7 @@ import dataclasses
 import math
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,13 @@ from ..agents.objectives import Objectives
 from ..agents.policy import Description, NeuralPolicy
 from ..agents.policy_file import FILE_NAMES, save_policy
 from ..agents.saving import Saved
-from ..agents.updates import Updater
+from ..agents.updates import TrainingState, Updater
 from ..core.settings import read_toml, to_data
 from ..core.timer import Timer
 from ..envs.observations import build_spec
 from ..envs.simulation import Simulation
 from ..replay.blocks import BLOCK_STARTS, steps_per_block
+from ..replay.memory import MemoryReplay
 from ..replay.tables import Replay, Table, Weights
 from .budget import budget_used
 from .checkpoints import Checkpoint, Checkpoints
@@ -94,15 +96,20 @@ class Stage1:
 
     def learn(self, replay: Replay, weights: Weights) -> Iterator[Record]:
         config, updater = self._config, Updater(self._objectives())
+        state = updater.init(self.seed)
         learner = Learner(
             updater,
             Batcher(config, config.agent, replay, self.seed),
             weights,
             {role: self._describe(role) for role in config.agent.roles},
-            updater.init(self.seed),
+            state,
         )
-        self._begin(learner, replay)
-        yield {}
+        # Compiling overlaps with the demonstrations and the actors' first episodes.
+        with ThreadPoolExecutor(1) as pool:
+            compiled = pool.submit(self._rehearse, updater, state)
+            self._begin(learner, replay)
+            yield {}
+            compiled.result()
         every_steps, progress = config.evaluation.every_steps, self._progress()
         while progress < 1 or not learner.rounds:
             before = self._steps
@@ -135,6 +142,14 @@ class Stage1:
                 else scripted(env, agent.demonstrations, self._return_steps, self.seed)
             ):
                 replay.add(DEMONSTRATIONS, blocks)
+
+    def _rehearse(self, updater: Updater, state: TrainingState) -> None:
+        """A round on any blocks, whose result is dropped."""
+        config, example = self._config, example_blocks(self._config, self._return_steps)
+        batcher = Batcher(config, config.agent, MemoryReplay([], 0), 0)
+        updater.update(
+            state, batcher.cut(dict.fromkeys(blocks_per_round(config.agent), example)), 0.0
+        )
 
     def _saved(self) -> Saved:
         return self._learner.save()

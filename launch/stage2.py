@@ -29,7 +29,6 @@ from .runtimes.job import Record
 from .stage1 import Stage1
 from .train_config import TrainConfig
 
-_CHECKS = 3
 _WAIT_S = 0.5
 # Some of a robot's episodes may be too short to count.
 _LIVE_SHARE = 0.9
@@ -68,7 +67,7 @@ class Stage2(Stage1):
         yield {}
         # Starting up may have used much of a short run's time. Each phase shares what is left.
         first, done = self._progress(), self._share
-        while self._checked < _CHECKS:
+        while self._checked < self._adaptation.checks:
             if feeder:
                 feeder.step()
             if learner.adapted(self._share) >= 0 and not learner.batcher.real.is_ready():
@@ -79,7 +78,7 @@ class Stage2(Stage1):
             progress = self._advance()
             due = done + (1 - done) * (progress - first) / (1 - first) if progress < 1 else 1
             self._share = min(due, self._allowed(learner))
-            checks = int(_CHECKS * learner.adapted(self._share))
+            checks = int(self._adaptation.checks * learner.adapted(self._share))
             if learner.adapted_rounds and checks > self._checked:
                 record, self._checked = self._referee.consider(self._steps), checks
                 self.save()
@@ -89,7 +88,8 @@ class Stage2(Stage1):
 
     def _saved(self) -> Saved:
         # "final" tells a resume that more budget could not be used.
-        place = {"share": self._share, "checked": self._checked, "final": self._checked >= _CHECKS}
+        final = self._checked >= self._adaptation.checks
+        place = {"share": self._share, "checked": self._checked, "final": final}
         return super()._saved() | Saved({}, place | self._referee.save())
 
     def _restore(self, saved: Saved) -> None:

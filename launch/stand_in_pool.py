@@ -12,7 +12,7 @@ import numpy as np
 
 from ..agents.loading import AnyPolicy, identity
 from ..core.machine import core_count
-from ..core.processes import worker_pool
+from ..core.processes import ONE_CORE, worker_pool
 from ..envs.draws import Draws, Stream
 from ..replay.episodes import Episode
 from ..robot.config import Motion, StandInConfig
@@ -22,13 +22,6 @@ from .robot_policy import load_for_cell
 
 # A worker takes about as long to start as this many episodes.
 _EPISODES_PER_WORKER = 15
-# The cores are shared out by process, so no library should spread over them again.
-_WORKER_VARIABLES = {
-    "JAX_PLATFORMS": "cpu",
-    "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false",
-    "NPROC": "1",
-    "LP_NUM_THREADS": "0",
-}
 
 
 class Order(NamedTuple):
@@ -59,7 +52,7 @@ def run_orders(robot: StandInConfig, motion: Motion, orders: Iterable[Order]) ->
         yield from map(runner.run, orders[:here])
     if workers < 2:
         return
-    with worker_pool(workers, _WORKER_VARIABLES) as pool:
+    with worker_pool(workers, ONE_CORE) as pool:
         pending: collections.deque[Future[Result]] = collections.deque()
         for order in orders[here:]:
             pending.append(pool.submit(_run_in_worker, robot, motion, order))

@@ -14,7 +14,7 @@ from .runtimes.hosting import Hosting
 from .runtimes.launcher import is_installed
 
 # For each task: the steps that a default run takes, and the minutes that it may never exceed.
-DEFAULT_BUDGETS = {"stack": (500_000, 14.0), "lift": (180_000, 4.5)}
+DEFAULT_BUDGETS = {"stack": (420_000, 14.0), "lift": (120_000, 4.5)}
 # The settings, or their beginnings, that a resumed run may change.
 CHANGEABLE = (
     *("steps", "minutes", "runtime", "hosting.", "evaluation.", "actors.state", "actors.vision"),
@@ -50,9 +50,9 @@ class ActorsConfig:
 class EvaluationConfig:
     """How the run is scored."""
 
-    every_steps: int = 50_000
+    every_steps: int = 15_000
     """Steps between checkpoints, and between points on the learning curves."""
-    episodes: int = 32
+    episodes: int = 12
     """Episodes behind each point."""
     final_episodes: int = 200
     """Episodes behind the report's figures."""

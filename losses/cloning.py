@@ -26,6 +26,7 @@ def cloning_loss(action: Array, label: Array) -> tuple[Array, dict[str, Array]]:
     return loss, {"cloning_loss": loss}
 
 
-def position_loss(position: Array, label: Array) -> Array:
-    """Mean distance between points [B, K, 3], smoothed within a hundredth of a unit of zero."""
-    return jnp.sqrt(((position - stop_gradient(label)) ** 2).sum(axis=-1) + 1e-4).mean()
+def position_loss(position: Array, label: Array, square_weight: float = 0.0) -> Array:
+    """Mean distance of points [B, K, 3], smoothed within a hundredth of a unit, and its square."""
+    squared = ((position - stop_gradient(label)) ** 2).sum(axis=-1)
+    return (jnp.sqrt(squared + 1e-4) + square_weight * squared).mean()

@@ -84,11 +84,16 @@ class Transitions(NamedTuple):
 
 
 def draw_transitions(
-    blocks: Blocks, shape: tuple[int, ...], discount: float, generator: np.random.Generator
+    blocks: Blocks,
+    shape: tuple[int, ...],
+    discount: float,
+    generator: np.random.Generator,
+    weights: np.ndarray | float = 1.0,
 ) -> Transitions:
-    """Every valid start is equally likely."""
-    starts = np.argwhere(blocks["valid"])
-    block, time = np.moveaxis(starts[generator.integers(len(starts), size=shape)], -1, 0)
+    """Valid starts are as likely as their `weights` [blocks, time]."""
+    odds = blocks["valid"] * weights
+    chosen = generator.choice(odds.size, shape, p=odds.ravel() / odds.sum())
+    block, time = np.divmod(chosen, odds.shape[1])
     ahead = np.arange(blocks["valid"].shape[1] - BLOCK_STARTS)
     window = (block[..., None], time[..., None] + ahead)
     taken = blocks["present"][window[0], window[1] + 1]

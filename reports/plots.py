@@ -1,12 +1,31 @@
-"""Success rates with their intervals, drawn."""
+"""Success rates, drawn."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from .curves import as_svg
 from .scores import Score
+
+# Steps, and strict success there.
+Curve = list[tuple[float, float]]
+
+_LINES = (("#0072b2", "o"), ("#d55e00", "s"), ("#009e73", "^"), ("#cc79a7", "D"))
+
+
+def success_curves_svg(title: str, curves: Mapping[str, Curve]) -> bytes:
+    figure = Figure(figsize=(6, 3.6), layout="constrained")
+    axes = figure.add_subplot(xlabel="simulated steps", ylabel="strict success", ylim=(-0.03, 1.03))
+    for (label, curve), (colour, marker) in zip(curves.items(), _LINES, strict=False):
+        steps, success = ([point[index] for point in curve] for index in (0, 1))
+        axes.plot(steps, success, color=colour, marker=marker, markersize=4, label=label)
+    axes.set_title(title, fontsize="medium")
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return as_svg(figure)
 
 
 def intervals_svg(

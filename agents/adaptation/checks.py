@@ -18,10 +18,10 @@ from ...envs.draws import Stream
 from ...losses.alignment import drift_loss
 from ...losses.contrastive import cfd_loss
 from ...replay.blocks import Blocks, draw_sequences
+from .. import compiling
 from ..batches import Rows
 from ..networks import Params
 from ..policy import NeuralPolicy
-from ..updates import COMPILER
 from .config import SEQUENCE_STEPS
 from .methods import PAIR_STRIDE, Dynamics
 
@@ -112,7 +112,7 @@ def _probe(latent: Array, action: Array) -> tuple[Array, dict[str, Array]]:
     return cfd_loss(Dynamics()(latent, action), latent)
 
 
-@functools.partial(jax.jit, compiler_options=COMPILER)
+@functools.partial(jax.jit, compiler_options=compiling.UPDATES)
 def _fit_dynamics(latent: Array, action: Array) -> Params:
     def step(index: int, state: Any) -> Any:
         group = index % _GROUPS

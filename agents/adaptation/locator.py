@@ -21,9 +21,10 @@ from ...envs.scene import GRIPPER_MATERIALS
 from ...losses.keypoint import keypoint_loss
 from ...losses.mpo import Metrics
 from ...replay.blocks import Blocks, draw_sequences
+from .. import compiling
 from ..grids import around, layer, merged
 from ..networks import Params
-from ..updates import COMPILER, decay
+from ..updates import decay
 
 _BATCH, _UPDATES = 32, 32
 _RATE, _WARMUP_UPDATES = 0.006, 50
@@ -101,7 +102,7 @@ def _start(seed: int) -> LocatorState:
     return LocatorState(params, _ADAM.init(params))
 
 
-@functools.partial(jax.jit, compiler_options=COMPILER)
+@functools.partial(jax.jit, compiler_options=compiling.UPDATES)
 def _update(state: LocatorState, batches: Any, progress: float) -> tuple[LocatorState, Metrics]:
     def loss(params: Params, batch: Any) -> tuple[Array, Metrics]:
         images = batch["pixels"], batch["background"], batch["gain"]

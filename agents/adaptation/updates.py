@@ -13,10 +13,11 @@ from jax.lax import stop_gradient
 
 from ...core.spec import ACTION_SIZE, VISION_KEYS
 from ...losses.mpo import Metrics
+from .. import compiling
 from ..correction import COLOUR_SHAPE, recoloured
 from ..networks import Inputs, Params
 from ..objectives import Batch
-from ..updates import Loss, TrainingState, Updater, new_agent
+from ..updates import Loss, TrainingState, Updater
 from .methods import Method, Seen
 
 # Peak rates of the parts that start from nothing, whatever the policy's own.
@@ -33,16 +34,16 @@ class AdaptationBatch(NamedTuple):
 class AdaptationUpdater(Updater):
     method: Method
 
-    @functools.partial(jax.jit, static_argnums=0)
+    @functools.partial(jax.jit, static_argnums=0, compiler_options=compiling.ONCE)
     def start(self, seed: int, policy: Params, teacher: Params) -> TrainingState:
         """`teacher` holds a "policy" and a "critic". End to end, neither argument is used."""
         heads_key, key = jax.random.split(jax.random.key(seed + 1, impl="rbg"))
         if self.method.config.end_to_end:
-            state = self.init(seed)
+            state = self._init(seed)
         else:
             state = {
-                "state": new_agent(teacher, {}, key),
-                "vision": new_agent({"policy": policy}, {}, key),
+                "state": self._new_agent(teacher, {}, key),
+                "vision": self._new_agent({"policy": policy}, {}, key),
             }
         followed, networks = dict(state["vision"].target), self.objectives.networks
         if self.method.corrects:
@@ -52,7 +53,7 @@ class AdaptationUpdater(Updater):
         seen = self._see(followed["policy"], None, state["state"].target, rows)
         batch = dict.fromkeys(("task", *self.method.draws()), seen)
         heads = hk.transform(self.method.loss).init(heads_key, batch, 0.0)
-        return {"state": state["state"], "vision": new_agent(followed, {"heads": heads}, key)}
+        return {"state": state["state"], "vision": self._new_agent(followed, {"heads": heads}, key)}
 
     def _vision_loss(self, state: TrainingState, progress: float) -> Loss:
         task_loss, teacher = self._task_loss(state, None), state["state"].target

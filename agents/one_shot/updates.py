@@ -10,8 +10,9 @@ import optax
 from jax import Array
 
 from ...losses.mpo import Metrics
+from .. import compiling
 from ..networks import Params
-from ..updates import COMPILER, decay
+from ..updates import decay
 from .method import Example, Method
 
 _OPTIMIZER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99))
@@ -29,12 +30,12 @@ class Updater:
     method: Method
     learning_rate: float
 
-    @functools.partial(jax.jit, static_argnums=0)
+    @functools.partial(jax.jit, static_argnums=0, compiler_options=compiling.ONCE)
     def init(self, seed: int, batch: Example) -> State:
         params = self.method.init(jax.random.key(seed, impl="rbg"), batch)
         return State(params, _OPTIMIZER.init(params), jnp.zeros((), jnp.int32))
 
-    @functools.partial(jax.jit, static_argnums=0, compiler_options=COMPILER)
+    @functools.partial(jax.jit, static_argnums=0, compiler_options=compiling.UPDATES)
     def update(self, state: State, batches: Example, progress: float) -> tuple[State, Metrics]:
         """One update for each batch. The leading axes are [updates, tasks]."""
 

@@ -7,6 +7,7 @@ import sys
 
 import tyro
 
+from ...core.processes import ONE_CORE
 from ...core.settings import check_range
 from . import Flag
 
@@ -28,7 +29,7 @@ class Arguments:
 def main(argv: list[str]) -> None:
     arguments = tyro.cli(Arguments, args=argv, prog="sim2arm bench", description=__doc__)
     # Before JAX starts its threads, which inherit this.
-    os.environ |= {"NPROC": "1", "JAX_PLATFORMS": "cpu"}
+    os.environ |= ONE_CORE
     if sys.platform == "linux":
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 

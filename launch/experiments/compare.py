@@ -2,16 +2,12 @@
 
 import shutil
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from ...agents.policy import NeuralPolicy
 from ...agents.policy_file import FILE_NAMES, policy_hash
 from ...core.errors import UserError
-from ...core.files import exclusive, write_atomically
 from ...core.processes import worker_pool
 from ...core.settings import to_data
 from ...reports.scores import score
@@ -26,6 +22,7 @@ from ..survey import survey
 from ..trials import run_trials
 from .compare_config import ROWS, CompareConfig
 from .compare_report import Entry, write_comparison
+from .series import last_policy, series
 
 _IDENTITY, _TRIALS = "comparison.json", "trials.csv"
 _ROUGH_CHECK = 32
@@ -53,10 +50,7 @@ def compare(
         for name in config.row_names(robot)
         for seed in range(len(sources) if ROWS[name].repeated else 1)
     ]
-    if not (run_dir / _IDENTITY).exists():
-        files.check_empty(run_dir)
-    with exclusive(run_dir):
-        _check_same(run_dir / _IDENTITY, _identity(config, policies, robot, real))
+    with series(run_dir, _IDENTITY, _identity(config, policies, robot, real)):
         jobs = []
         for name, seed in rows:
             changes, folder = ROWS[name].changes, run_dir / f"{name}-{seed}"
@@ -103,16 +97,6 @@ def _identity(
     return fixed | {f"--from, number {i + 1}": policy_hash(p) for i, p in enumerate(policies)}
 
 
-def _check_same(path: Path, identity: Mapping[str, Any]) -> None:
-    earlier = msgspec.json.decode(path.read_bytes()) if path.exists() else {}
-    if changed := [name for name, value in identity.items() if earlier.get(name, value) != value]:
-        raise UserError(
-            f"{path.parent} holds a comparison with another {' and '.join(changed)}. Repeat the"
-            " first command to carry on, or choose another --run-dir."
-        )
-    write_atomically(path, msgspec.json.encode({**earlier, **identity}))
-
-
 def _train(jobs: list[tuple[AdaptConfig, str, Path, Path]], at_once: int) -> None:
     with worker_pool(at_once, {}) as pool:
         for future in [pool.submit(_train_one, *job) for job in jobs]:
@@ -130,8 +114,6 @@ def _policy(source: str) -> str:
 
 
 def _result(row: str, source: str, folder: Path) -> str:
-    """The paper's methods have no checks, so theirs is the last checkpoint, good or bad."""
     if ROWS[row].changes is None:
         return _policy(source)
-    last = max((folder / files.CHECKPOINTS).iterdir())
-    return str((folder if ROWS[row].paper is None else last) / FILE_NAMES["vision"])
+    return last_policy(folder) if ROWS[row].paper else str(folder / FILE_NAMES["vision"])

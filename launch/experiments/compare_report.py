@@ -11,8 +11,9 @@ from ...reports.plots import intervals_svg
 from ...reports.scores import Score, gap_closed
 from ..run_dir import REPORT
 from .compare_config import ROWS
+from .series import RESULTS
 
-RESULTS, PLOT = "results.json", "plot.svg"
+PLOT = "plot.svg"
 
 
 @dataclasses.dataclass(frozen=True)

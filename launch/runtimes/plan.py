@@ -6,7 +6,10 @@ import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ...core.processes import end_with_parent
+from ...core.processes import collect_garbage_seldom, end_with_parent
+
+# Each of a program's processes imports this file before it imports TensorFlow.
+collect_garbage_seldom()
 
 LEARNER = "learner"
 

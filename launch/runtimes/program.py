@@ -5,6 +5,7 @@ for a node that it starts again, and "failed" for one that it does not. SIGTERM 
 """
 
 import collections
+import contextlib
 import functools
 import json
 import os
@@ -22,13 +23,14 @@ from typing import Any
 import launchpad as lp
 from launchpad.nodes.python.local_multi_processing import PythonProcess
 
+from ...core.machine import core_count
+from ...core.processes import ONE_CORE
 from .plan import LEARNER, Plan, run_node
 
 _POLL_S = 0.25
+_CORES_FOR_THREADS, _SPARE_NICENESS = 4, 5
 # It tells people which process is which node.
 _NODE_VARIABLE = "SIM2ARM_NODE"
-# Only the learner may take a GPU or more than one thread.
-_MODEST = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": "", "NPROC": "1"}
 
 
 def build_program(plan: Plan) -> lp.Program:
@@ -52,6 +54,8 @@ def main() -> None:
         threading.Thread(target=_forward, args=(stream, answers), daemon=True).start()
     # Launchpad restarts nothing, and its wait does not say which node ended. Its version is pinned.
     processes = {label: manager._active_workers[f"{label}/0"][0] for label in plan.nodes}
+    for label in plan.restarts if LEARNER in plan.nodes else ():
+        _give_way(processes[label])
     for news in _supervise(plan, processes):
         for answer in [*(answers.get() for _ in range(answers.qsize())), news]:
             output.write(json.dumps(answer) + "\n")
@@ -61,7 +65,7 @@ def main() -> None:
 def _plan(planner: str, *arguments: str) -> Plan:
     """Planning may load a policy, which must not take the GPU."""
     before = dict(os.environ)
-    os.environ.update(_MODEST)
+    os.environ.update(ONE_CORE)
     plan = pkgutil.resolve_name(planner)(*arguments)
     os.environ.clear()
     os.environ.update(before)
@@ -69,7 +73,15 @@ def _plan(planner: str, *arguments: str) -> Plan:
 
 
 def _variables(label: str) -> dict[str, str]:
-    return {_NODE_VARIABLE: label} | ({} if label == LEARNER else _MODEST)
+    """Only the learner may take a GPU. On a few cores, more threads would only wait for actors."""
+    learner = {"NPROC": "1"} if core_count() < _CORES_FOR_THREADS else {}
+    return {_NODE_VARIABLE: label} | (learner if label == LEARNER else ONE_CORE)
+
+
+def _give_way(process: Any) -> None:
+    """A run goes at its learner's pace, and starts when that has compiled."""
+    with contextlib.suppress(ProcessLookupError):
+        os.setpriority(os.PRIO_PROCESS, process.pid, os.nice(0) + _SPARE_NICENESS)
 
 
 def _supervise(plan: Plan, processes: dict[str, Any]) -> Iterator[dict[str, Any]]:

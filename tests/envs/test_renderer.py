@@ -142,3 +142,20 @@ def test_threads_draw_what_one_does():
     scenes, frames = (simulation.physics.layout, simulation.look), np.arange(200)[:, None]
     one, three = (Renderer(simulation.physics.model, 16, n).render(*scenes, frames) for n in (1, 3))
     np.testing.assert_array_equal(one, three)
+
+
+@pytest.mark.parametrize("side", [8, 24, 40])
+def test_a_side_that_is_no_whole_number_of_strips_sees_what_a_finer_image_does(side):
+    simulation = posed(50, cell=ROLLED)
+    depths = [np.empty((SCENES, 2, size * size), np.float32) for size in (side, 3 * side)]
+    look = simulation.look._replace(noise_level=np.zeros(SCENES))
+    coarse, fine = (
+        Renderer(simulation.physics.model, size).render(
+            simulation.physics.layout, look, depth=depth
+        )
+        for size, depth in zip((side, 3 * side), depths, strict=True)
+    )
+    # The middle one of nine fine pixels has the coarse pixel's ray.
+    assert (np.abs(coarse.astype(int) - fine[:, :, 1::3, 1::3]) <= 1).mean() > 0.999
+    middles = depths[1].reshape(fine.shape[:-1])[:, :, 1::3, 1::3]
+    assert (np.abs(depths[0].ravel() - middles.ravel()) < 1e-3).mean() > 0.999

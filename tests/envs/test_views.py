@@ -4,9 +4,10 @@ import gymnasium
 import numpy as np
 import pytest
 from dm_env import test_utils
-from gymnasium.utils.env_checker import check_env
+from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from sim2arm import envs
+from sim2arm.core.errors import UserError
 
 
 class TestDmEnvContract(test_utils.EnvironmentTestMixin, unittest.TestCase):
@@ -44,3 +45,32 @@ def test_observations_have_the_documented_keys_and_follow_the_seed():
     assert first["camera_pose"][0, 1] < 0 < first["camera_pose"][1, 1]
     for key, value in first.items():
         assert np.array_equal(value, again[key]) and not np.array_equal(value, other[key])
+
+
+def test_the_vector_interface_matches_gymnasiums_own_across_resets():
+    ours, theirs = (
+        gymnasium.make_vec("Sim2Arm/Stack-v0", 17, mode, episode_steps=3, render_mode="rgb_array")
+        for mode in (None, "sync")
+    )
+    assert not isinstance(ours, gymnasium.vector.SyncVectorEnv)
+    assert ours.observation_space == theirs.observation_space
+    ours.action_space.seed(0)
+    assert data_equivalence(ours.reset(seed=5), theirs.reset(seed=5))
+    for _ in range(9):
+        actions = ours.action_space.sample()
+        assert data_equivalence(ours.step(actions), theirs.step(actions))
+    seeds = [None, *range(16)]
+    assert data_equivalence(ours.reset(seed=seeds), theirs.reset(seed=seeds))
+    assert data_equivalence(ours.render(), theirs.render())
+
+
+def test_the_vector_interface_refuses_what_it_cannot_do():
+    env = gymnasium.make_vec("Sim2Arm/Lift-v0", 2)
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        env.step(np.zeros((2, 5)))
+    with pytest.raises(UserError, match="reset together"):
+        env.reset(options={"reset_mask": np.array([True, False])})
+    with pytest.raises(UserError, match="3 seeds for 2"):
+        env.reset(seed=[1, 2, 3])
+    with pytest.raises(UserError, match="num_envs is 0"):
+        gymnasium.make_vec("Sim2Arm/Lift-v0", 0)

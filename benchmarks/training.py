@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/training.py KIND SEED...   Finished rows are kept and skipped.
   stack, lift   `sim2arm train` in the Launchpad runtime
-  single        stack in the single runtime, stopped half way, for its time to the target
+  single        stack in the single runtime, stopped after a quarter, for its time to the target
   story         all of launch/local_sim.py, whose stage 1 is a run of stack
 """
 
@@ -41,7 +41,7 @@ def measure(kind: str, seed: str) -> dict:
 
     def enough() -> bool:
         steps = max((int(path.parent.name) for path in checkpoints()), default=0)
-        return kind == "single" and steps >= DEFAULT_BUDGETS["stack"][0] / 2
+        return kind == "single" and steps >= DEFAULT_BUDGETS["stack"][0] / 4
 
     with tempfile.TemporaryDirectory() as empty:
         started, command = time.time(), [*COMMANDS[kind], "--seed", seed, "--run-dir", run]

@@ -80,4 +80,6 @@ def test_a_format_1_checkpoint_resumes_with_its_state_and_replay(tmp_path):
 
     job.save()
     old, new = map(safetensors.numpy.load_file, sorted(run.glob("resume/state-*")))
-    np.testing.assert_equal(new, old)
+    np.testing.assert_equal({name: new[name] for name in old}, old)
+    axes = [array for name, array in new.items() if name.endswith("/axes")]
+    assert axes and all(np.array_equal(each, np.eye(len(each))) for each in axes)

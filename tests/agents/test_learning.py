@@ -5,19 +5,22 @@ import msgspec
 import numpy as np
 import pytest
 
+from sim2arm.agents.actor import Actor
 from sim2arm.agents.batches import DEMONSTRATIONS, Batcher, blocks_per_round
 from sim2arm.agents.config import AgentConfig
 from sim2arm.agents.demonstrations import scripted
 from sim2arm.agents.learner import Learner
-from sim2arm.agents.networks import FIRST_LAYER
+from sim2arm.agents.networks import FIRST_LAYER, flatten
 from sim2arm.agents.objectives import Objectives
+from sim2arm.agents.policy import NeuralPolicy
 from sim2arm.agents.saving import Saved
 from sim2arm.agents.updates import Updater
 from sim2arm.core.errors import RunError
 from sim2arm.envs.config import EnvConfig
 from sim2arm.envs.physics import Physics
+from sim2arm.envs.simulation import Simulation
 from sim2arm.replay.memory import MemoryReplay, MemoryWeights
-from sim2arm.replay.tables import Table
+from sim2arm.replay.tables import Snapshot, Table
 
 SMALL = AgentConfig(
     state_batch=16, vision_batch=8, vision_mpo_batch=4, state_updates=3, vision_updates=3
@@ -128,6 +131,17 @@ def test_a_learner_trains_the_encoder_by_mpo_resumes_exactly_and_leaks_no_nan(ne
         for step in range(5):
             learner.step(step, 0.0)
     assert all(np.isfinite(array).all() for array in weights.latest("state").arrays.values())
+
+
+@pytest.mark.parametrize(("kind", "steady"), [("state", 0), ("vision", 2)])
+def test_half_of_a_vision_actors_simulations_take_the_mean(random_policies, blocks, kind, steady):
+    policy = NeuralPolicy(random_policies[kind].description, None)
+    policy.distribution = lambda _: (np.full((4, 5), 0.25), np.full((4, 5), 0.1))
+    replay, weights = MemoryReplay([Table("shared", blocks, 4)], 0), MemoryWeights()
+    weights.publish(kind, Snapshot(0, flatten(random_policies[kind].params)))
+    Actor(Simulation(EnvConfig(), 4), policy, 4, "shared", replay, weights, (0, 0)).step()
+    spreads = replay._storage["shared"]["action"].std(axis=(1, 2))
+    np.testing.assert_allclose(spreads, [0] * steady + [0.1] * (4 - steady), atol=0.02)
 
 
 @pytest.mark.parametrize("speed", [np.nan, 1e5])

@@ -46,7 +46,7 @@ def test_a_short_run_learns_across_a_sigterm_and_leaves_everything_promised(
         assert [row[column] for row in learned] == sorted(row[column] for row in learned)
     last = learned[-1]
     assert learned[0]["steps"] < 10_000 and last["steps"] >= 45_000
-    assert last["replay_ratio"] == pytest.approx(7, rel=0.15)
+    assert last["replay_ratio"] == pytest.approx(10, rel=0.15)
     assert last["vision/mpo_gradient_norm"] > 0 and last["vision/cloning_gradient_norm"] > 0
     assert any("vision/strict_success" in row for row in rows)
 

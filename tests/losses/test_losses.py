@@ -98,6 +98,6 @@ def test_cloning_is_least_at_the_label_and_never_moves_the_teacher(action, label
 
 
 def test_position_loss_is_the_mean_distance():
-    assert position_loss(
-        jnp.array([[[3.0, 4, 0], [0, 0, 1]]]), jnp.zeros((1, 2, 3))
-    ) == pytest.approx(3, abs=1e-3)
+    points = jnp.array([[[3.0, 4, 0], [0, 0, 1]]]), jnp.zeros((1, 2, 3))
+    assert position_loss(*points) == pytest.approx(3, abs=1e-3)
+    assert position_loss(*points, square_weight=2) == pytest.approx(3 + 25 + 1, abs=1e-3)

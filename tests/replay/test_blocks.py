@@ -44,3 +44,11 @@ def test_steps_in_a_short_last_block_are_drawn_no_more_often():
     blocks, _ = episodes(45, 4)
     drawn = draw_transitions(blocks, (90_000,), 0.9, np.random.default_rng(0))
     np.testing.assert_allclose(np.bincount(blocks["time"][drawn.start]), 2000, rtol=0.1)
+
+
+def test_a_step_is_drawn_as_often_as_its_weight_says():
+    blocks, _ = episodes(45, 4)
+    weights = np.where(blocks["time"] < 15, 4, 1)
+    drawn = draw_transitions(blocks, (90_000,), 0.9, np.random.default_rng(0), weights)
+    expected = [4000] * 15 + [1000] * 30
+    np.testing.assert_allclose(np.bincount(blocks["time"][drawn.start]), expected, rtol=0.12)

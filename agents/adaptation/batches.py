@@ -26,7 +26,7 @@ class AdaptationBatcher(Batcher):
         self._method, self.real = method, RealData(replay)
         # The learner keeps these up to date, if its method corrects real frames.
         self.calibration: Calibration | None = None
-        self.colour: Any = None
+        self.backdrop: Any = None
 
     def simulated(self, blocks: Blocks, shape: tuple[int, ...], draw: Draw) -> Rows:
         """Each sequence has one look."""
@@ -62,7 +62,7 @@ class AdaptationBatcher(Batcher):
         if self.calibration is None or not twin.any():
             return super()._paint(layout)
         flat = layout[:, twin].reshape(-1, *layout.shape[2:])
-        twins = paint_twins(self.painter, self.calibration, self.colour, flat)
+        twins = paint_twins(self.painter, self.calibration, self.backdrop, flat)
         views = {}
         for key, others in super()._paint(layout[:, ~twin]).items():
             views[key] = np.empty((updates, batch, *others.shape[2:]), others.dtype)

@@ -9,7 +9,7 @@ from ...envs.cell import Cell
 from ...replay.blocks import joined
 from ...replay.tables import Weights
 from ..config import Role
-from ..correction import Correction
+from ..correction import Correction, recoloured
 from ..learner import Learner
 from ..policy import Description, NeuralPolicy
 from ..saving import Saved, finite, from_arrays, to_arrays
@@ -90,10 +90,14 @@ class AdaptationLearner(Learner):
         self.adapted_rounds = saved.values["adapted_rounds"]
         self.batcher.real.held = dict(saved.values["held_out"])
         self.batcher.calibration = Calibration.restore(saved.arrays)
+        self._share_colour()
 
     def _gradient_norms(self, batches: Mapping[Role, Any]) -> Mapping[str, Any]:
         """Compiling them would be a large part of so short a run."""
         return {}
 
     def _share_colour(self) -> None:
-        self.batcher.colour = self._state["vision"].target.get("colour")
+        if calibration := self.batcher.calibration:
+            colour = self._state["vision"].target["colour"]
+            backdrop = np.asarray(recoloured(colour, calibration.background[None]))
+            self.batcher.backdrop = backdrop[0].round().astype(np.uint8)

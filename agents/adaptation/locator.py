@@ -95,7 +95,7 @@ def _network(pixels: Array, background: Array, gain: Array) -> tuple[Array, Arra
     return x[..., 0], cells + x[..., 1:] / 4, cells
 
 
-@jax.jit
+@functools.partial(jax.jit, compiler_options=compiling.ONCE)
 def _start(seed: int) -> LocatorState:
     blank = jnp.zeros((1, 1, _CELL_PX, _CELL_PX, 3))
     params = _network.init(jax.random.key(seed, impl="rbg"), blank, blank, jnp.ones((1, 3)))

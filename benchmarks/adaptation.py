@@ -1,9 +1,9 @@
 """Stage 2's figures. Finished rows are kept and skipped, and unfinished ones carry on.
 
 Usage: python benchmarks/adaptation.py PART...
-  cells     CFD and ours in warm, bumped and lab, from the shipped policy
+  cells     ours in the four stand-ins, and CFD in lab, from the shipped policy
   others    ours in a cell with no gap, and in two that nothing was tuned on
-  tables    Tables I and II in workshop. It needs `training.py stack 0 1` to have run
+  tables    Tables I and II in workshop. It needs `training.py story 1` and `stack 2` to have run
   curve     ours in lab from 5 and from 300 robot-minutes, with its peak memory
 """
 
@@ -31,7 +31,8 @@ def compare(name: str, robot: object, episodes: int, *flags: object) -> list[dic
 
 
 def cell(name: str) -> list[dict]:
-    return compare(name, f"stand-in:{name}", 500, "--rows", "cfd", "cfd-plus")
+    rows, episodes = ["cfd"] * (name == "lab"), 200 if name == "workshop" else 500
+    return compare(name, f"stand-in:{name}", episodes, "--rows", *rows, "cfd-plus")
 
 
 def other(name: str) -> list[dict]:
@@ -39,8 +40,8 @@ def other(name: str) -> list[dict]:
 
 
 def tables(name: str) -> list[dict]:
-    sources = ("runs/benchmark-stack-0", "runs/benchmark-stack-1", SHIPPED)
-    return compare(name, f"stand-in:{name}", 200, "--from", *sources)
+    sources = (SHIPPED, "runs/benchmark-story-1", "runs/benchmark-stack-2")
+    return compare(name, "stand-in:workshop", 200, "--from", *sources)
 
 
 def curve(name: str) -> dict:
@@ -60,9 +61,9 @@ def curve(name: str) -> dict:
 
 
 PARTS = {
-    "cells": (cell, ("lab", "warm", "bumped")),
+    "cells": (cell, ("lab", "warm", "bumped", "workshop")),
     "others": (other, ("no-gap", "cold", "mossy")),
-    "tables": (tables, ("workshop",)),
+    "tables": (tables, ("tables",)),
     "curve": (curve, ("5-minutes", "300-minutes")),
 }
 

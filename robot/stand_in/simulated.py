@@ -109,7 +109,7 @@ class StandInStation(Station):
         self.servo.start()
         self._stand_in.time_s += self._stand_in.physics.model.opt.timestep
         self._waiting = collections.deque([self._stand_in.physics.idle_action] * self._delay_steps)
-        self._success = False
+        self._success = self._finished = False
         self.hold()
 
     def _submit(self, action: np.ndarray, wide: bool, retreating: bool) -> None:
@@ -117,14 +117,17 @@ class StandInStation(Station):
         super()._submit(self._waiting.popleft(), wide, retreating)
 
     def watch(self) -> None:
-        self._success = self._success or bool(self._task.achieved(self._stand_in.physics.read())[0])
+        world = self._stand_in.physics.read()
+        self._success = self._success or bool(self._task.achieved(world)[0])
+        self._finished = bool(self._task.finished(world)[0])
 
     def true_state(self) -> np.ndarray:
         """The label that only an oracle may learn from."""
         return observations.state(self._stand_in.physics.read())[0]
 
     def verdict(self) -> tuple[bool, bool]:
-        return self._success, bool(self._task.finished(self._stand_in.physics.read())[0])
+        """A retreat from the force limit comes after the last step, so it counts for nothing."""
+        return self._success, self._finished
 
     def _pass_time(self, until_s: float) -> None:
         self._stand_in.advance()

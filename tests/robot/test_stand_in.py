@@ -183,3 +183,13 @@ def test_a_camera_shows_the_same_shadows_whether_it_is_drawn_first_or_second():
             robot.restart(draws(1))
             pictures.append(robot.images())
     np.testing.assert_array_equal(pictures[0], pictures[1][::-1])
+
+
+@pytest.mark.parametrize("heights_m", [(0.25, 0.075), (0.075, 0.25)])
+def test_the_verdict_is_of_the_last_step_and_not_of_a_retreat_after_it(heights_m):
+    station = StandInStation(StandInConfig(), "lift")
+    qpos = station.robot.physics.batch.bind("qpos")
+    qpos[0, -5] = heights_m[0]
+    station.watch()
+    qpos[0, -5] = heights_m[1]
+    assert station.verdict() == (heights_m[0] > 0.2,) * 2

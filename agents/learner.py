@@ -29,7 +29,8 @@ class Learner:
     ) -> None:
         self._updater, self._batcher, self._weights = updater, batcher, weights
         self._descriptions = descriptions
-        self._state, self._pending = state, {}
+        self._state: TrainingState = state
+        self._pending: Mapping[str, Any] = {}
         self.rounds = 0
         self.metrics: dict[str, float] = {}
 

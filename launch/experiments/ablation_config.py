@@ -62,7 +62,7 @@ FIGURES: dict[Number, Ablation] = {
     ),
     6: Ablation(
         "Stacking",
-        120_000,
+        100_000,
         {
             "stack": Run("With BC", {}),
             "stack-no-cloning": Run("Without BC", {"agent": _MPO_ALONE}),

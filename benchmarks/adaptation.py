@@ -1,7 +1,7 @@
 """Stage 2's figures. Finished rows are kept and skipped, and unfinished ones carry on.
 
 Usage: python benchmarks/adaptation.py PART...
-  cells     ours in the four stand-ins, and CFD in lab, from the shipped policy
+  cells     ours in the four stand-ins, from the shipped policy
   others    ours in a cell with no gap, and in two that nothing was tuned on
   tables    Tables I and II in workshop. It needs `training.py story 1` and `stack 2` to have run
   curve     ours in lab from 5 and from 300 robot-minutes, with its peak memory
@@ -31,8 +31,8 @@ def compare(name: str, robot: object, episodes: int, *flags: object) -> list[dic
 
 
 def cell(name: str) -> list[dict]:
-    rows, episodes = ["cfd"] * (name == "lab"), 200 if name == "workshop" else 500
-    return compare(name, f"stand-in:{name}", episodes, "--rows", *rows, "cfd-plus")
+    episodes = 200 if name == "workshop" else 500
+    return compare(name, f"stand-in:{name}", episodes, "--rows", "cfd-plus")
 
 
 def other(name: str) -> list[dict]:

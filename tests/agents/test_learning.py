@@ -111,6 +111,8 @@ def test_a_learner_trains_the_encoder_by_mpo_resumes_exactly_and_leaks_no_nan(ne
     # A new learner takes the same next step, though its own seeds differ.
     saved, twin_source = learner.save(), Batcher(EnvConfig(), config, source._replay, seed=9)
     twin = Learner(updater, twin_source, weights, {}, updater.init(9))
+    starts = [updater.init(seed)["vision"].params["policy"][FIRST_LAYER]["w"] for seed in (0, 9)]
+    assert not np.array_equal(*starts)
     twin.restore(Saved(saved.arrays, msgspec.json.decode(msgspec.json.encode(saved.values))))
     for each in (learner, twin):
         source._replay._generator = np.random.default_rng(1)

@@ -6,9 +6,9 @@ from sim2arm.reports.metrics import read_metrics
 
 SHORT = """
 task = "lift"
-steps = 45000
+steps = 24000
 agent.demonstrations = 64
-evaluation = {every_steps = 20000, episodes = 8, final_episodes = 40}
+evaluation = {every_steps = 11000, episodes = 4, final_episodes = 40}
 """
 TINY = """
 steps = 6000

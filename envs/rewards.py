@@ -36,7 +36,7 @@ def paper_stack(world: World) -> np.ndarray:
 def staged_lift(world: World) -> np.ndarray:
     """Reach pays up to 0.2, a grasp 0.3, and height up to 1."""
     raised = _fraction(world.height[:, GREEN], goals.LIFT_HEIGHT_M + 0.03)
-    return gently(world) * np.where(world.grasped[:, GREEN], 0.3 + 0.7 * raised, _reach(world))
+    return gently(world) * np.where(_clasped(world), 0.3 + 0.7 * raised, _reach(world))
 
 
 def staged_stack(world: World) -> np.ndarray:
@@ -52,8 +52,13 @@ def staged_stack(world: World) -> np.ndarray:
     # A cube let go just above the stack is falling into place, not lost.
     landing = (off_centre <= goals.STACK_OFFSET_M) & (np.abs(offset[:, 2]) < 0.015)
     return gently(world) * np.select(
-        [goals.placed(world), world.grasped[:, GREEN] | landing], [stacked, carrying], _reach(world)
+        [goals.placed(world), _clasped(world) | landing], [stacked, carrying], _reach(world)
     )
+
+
+def _clasped(world: World) -> np.ndarray:
+    """Shut fingers that press on the cube's top also both touch it, and must not be paid for it."""
+    return world.grasped[:, GREEN] & (world.opening > 1.6 * world.half_width[:, GREEN])
 
 
 def _reach(world: World) -> np.ndarray:

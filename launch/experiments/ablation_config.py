@@ -55,7 +55,8 @@ FIGURES: dict[Number, Ablation] = {
         300_000,
         {
             "lift-state": _lift("RL from state", vision_agent=False),
-            "lift-vision": _lift("RL from vision", state_agent=False, **_MPO_ALONE),
+            # Alone, it gets the whole ratio. Beside the state agent it gets a quarter.
+            "lift-vision": _lift("RL from vision", state_agent=False, replay_ratio=2, **_MPO_ALONE),
             "lift-shared": _lift("Shared replay", **_MPO_ALONE),
             "lift-cloned": _lift("Shared replay and BC"),
         },

@@ -156,6 +156,13 @@ def test_rewards_never_fall_from_stage_to_stage(expert_worlds, reward):
     assert (on_arrival[0] < 0.2).all() and (values[-1] > 0.9).all()
 
 
+@pytest.mark.parametrize("reward", [rewards.staged_lift, rewards.staged_stack])
+def test_shut_fingers_that_press_on_the_cube_are_not_paid_for_a_grasp(expert_worlds, reward):
+    touching = expert_worlds[0]._replace(touches_finger=np.ones((24, 2, 2), bool))
+    shut, around = (reward(touching._replace(opening=np.full(24, m))) for m in (0, 0.05))
+    assert shut.max() < 0.2 and around.min() > 0.29
+
+
 def test_the_papers_reward_has_the_worked_values(expert_worlds):
     world = expert_worlds[0]
     at_cube = world._replace(tool_position=world.position[:, 0])

@@ -16,9 +16,6 @@ from .networks import unflatten
 from .policy import NeuralPolicy
 
 STORED_KEYS = ("state", "proprio", "layout")
-# Noise shakes a policy out of the places where, deployed, it would stay stuck. So this share of an
-# actor's simulations take the mean action, and bring those places to the teacher.
-_STEADY_SHARE = {"state": 0.0, "vision": 0.5}
 
 
 class Actor:
@@ -33,8 +30,10 @@ class Actor:
         replay: Replay,
         weights: Weights,
         seed: tuple[int, int],
+        steady: int = 0,
     ) -> None:
-        self.table = table
+        """`steady` of the simulations take the mean action."""
+        self.table, self._steady = table, steady
         self._policy, self._replay, self._weights = policy, replay, weights
         self._version, self._blocks = 0, self._explore(simulation, return_steps, seed)
 
@@ -52,10 +51,7 @@ class Actor:
         # An actor that starts again, later in the run, must not repeat its episodes.
         generator = np.random.default_rng([Stream.TRAINING, *seed, self._version])
 
-        noisy = (
-            np.arange(simulation.count)[:, None]
-            >= _STEADY_SHARE[self._policy.description.kind] * simulation.count
-        )
+        noisy = np.arange(simulation.count)[:, None] >= self._steady
 
         def act(observation: Observation) -> np.ndarray:
             mean, stddev = self._policy.distribution(observation)

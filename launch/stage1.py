@@ -85,9 +85,11 @@ class Stage1:
     def actor(self, kind: Any, number: int, replay: Replay, weights: Weights) -> Actor:
         simulation = Simulation(self._training_env, self._config.actors.simulations(kind))
         policy, table = NeuralPolicy(self._describe(kind), None), self._config.agent.table(kind)
-        return Actor(
-            simulation, policy, self._return_steps, table, replay, weights, (number, self.seed)
-        )
+        # Noise shakes a policy out of places where, deployed, it would stick. Without it, those
+        # places come to the teacher.
+        steady = simulation.count // 2 if kind == "vision" and self._config.agent.clones else 0
+        seed = (number, self.seed)
+        return Actor(simulation, policy, self._return_steps, table, replay, weights, seed, steady)
 
     def evaluator(self, weights: Weights) -> Evaluator:
         policies = [NeuralPolicy(self._describe(role), None) for role in self._config.agent.roles]

@@ -29,15 +29,15 @@ _MPO_ALONE = {
     "cloning_weight": 0,
     "vision_mpo_weight": 1,
     "vision_mpo_batch": 64,
-    "mpo": {"action_samples": 32, "kl_weights": 0.2},
+    "mpo": {"action_samples": 24},
 }
 
 
 def _lift(label: str, **agent: Any) -> Run:
     # With nothing to copy, the agents need new experience more than they need updates.
-    unaided = {"demonstrations": 0, "position_weight": 0, "replay_ratio": 7, "state_updates": 12}
+    unaided = {"demonstrations": 0, "position_weight": 0, "replay_ratio": 8, "state_updates": 16}
     unaided["reaching_weight"] = 1
-    actors = {"state_simulations": 32, "vision_simulations": 32, "episode_steps": 80}
+    actors = {"state_simulations": 40, "vision_simulations": 24, "episode_steps": 80}
     return Run(label, {"task": "lift", "actors": actors, "agent": unaided | agent})
 
 
@@ -55,8 +55,10 @@ FIGURES: dict[Number, Ablation] = {
         300_000,
         {
             "lift-state": _lift("RL from state", vision_agent=False),
-            # Alone, it gets the whole ratio. Beside the state agent it gets a quarter.
-            "lift-vision": _lift("RL from vision", state_agent=False, replay_ratio=2, **_MPO_ALONE),
+            # Alone, it gets the whole ratio. Beside the state agent it gets a fifth.
+            "lift-vision": _lift(
+                "RL from vision", state_agent=False, replay_ratio=1.6, **_MPO_ALONE
+            ),
             "lift-shared": _lift("Shared replay", **_MPO_ALONE),
             "lift-cloned": _lift("Shared replay and BC"),
         },

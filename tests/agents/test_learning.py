@@ -136,12 +136,12 @@ def test_a_learner_trains_the_encoder_by_mpo_resumes_exactly_and_leaks_no_nan(ne
 
 
 @pytest.mark.parametrize(("kind", "steady"), [("state", 0), ("vision", 2)])
-def test_half_of_a_vision_actors_simulations_take_the_mean(random_policies, blocks, kind, steady):
+def test_an_actors_steady_simulations_take_the_mean(random_policies, blocks, kind, steady):
     policy = NeuralPolicy(random_policies[kind].description, None)
     policy.distribution = lambda _: (np.full((4, 5), 0.25), np.full((4, 5), 0.1))
     replay, weights = MemoryReplay([Table("shared", blocks, 4)], 0), MemoryWeights()
     weights.publish(kind, Snapshot(0, flatten(random_policies[kind].params)))
-    Actor(Simulation(EnvConfig(), 4), policy, 4, "shared", replay, weights, (0, 0)).step()
+    Actor(Simulation(EnvConfig(), 4), policy, 4, "shared", replay, weights, (0, 0), steady).step()
     spreads = replay._storage["shared"]["action"].std(axis=(1, 2))
     np.testing.assert_allclose(spreads, [0] * steady + [0.1] * (4 - steady), atol=0.02)
 

@@ -1,22 +1,19 @@
 """Our simulator beside robosuite's Sawyer Stack, and our renderer beside OSMesa, on one core.
 
-Usage: uv run --with robosuite==1.5.2 python benchmarks/peers.py   It needs Debian's libosmesa6.
+Usage: python benchmarks/peers.py   It needs Debian's libosmesa6.
 Each side runs in turn, three times over, and keeps its median.
 """
 
-import json
 import os
+import shutil
 import statistics
 import subprocess
-import sys
 from collections.abc import Callable
-from pathlib import Path
 
 os.environ.update(MUJOCO_GL="osmesa", LP_NUM_THREADS="0", OPENBLAS_NUM_THREADS="1")
 
 import mujoco
 import numpy as np
-import robosuite
 from scipy.spatial.transform import Rotation
 
 from sim2arm.envs.config import EnvConfig
@@ -24,36 +21,18 @@ from sim2arm.envs.draws import Draws
 from sim2arm.envs.simulation import Simulation
 from sim2arm.launch.experiments.bench import rate
 
-RESULTS = Path(__file__).parent / "results" / "peers.json"
-COMMAND = [sys.executable, "-m", "sim2arm.launch", "bench", "--json", "--seconds", "2"]
-SECONDS, TURNS, SIDE, STEPS = 2.0, 3, 64, 200
+from harness import HERE, answer, kept
+
+# robosuite does not start on our MuJoCo, so it gets an environment of its own.
+ROBOSUITE = ("--with=robosuite==1.5.2", "--with=mujoco==3.3.7")
+SECONDS, TURNS, SIDE = 2.0, 3, 64
 
 
-def robosuite_episode(cameras: bool) -> Callable[[], int]:
-    """Its defaults, with the quicker kind of reset, and actions that are random."""
-    env = robosuite.make(
-        "Stack",
-        robots="Sawyer",
-        has_renderer=False,
-        has_offscreen_renderer=cameras,
-        use_camera_obs=cameras,
-        camera_names=["agentview", "frontview"],
-        camera_heights=SIDE,
-        camera_widths=SIDE,
-        control_freq=20,
-        horizon=STEPS,
-        hard_reset=False,
-    )
-    generator = np.random.default_rng(0)
-
-    def stretch() -> int:
-        if env.done or not env.timestep:
-            env.reset()
-        for _ in range(STEPS // 20):
-            env.step(generator.uniform(*env.action_spec))
-        return STEPS // 20
-
-    return stretch
+def robosuite_rate(observed: str) -> float:
+    uv = shutil.which("uv") or HERE.parent / ".uv" / "bin" / "uv"
+    run = [uv, "run", "--quiet", "--no-project", "--isolated", "--python=3.10", *ROBOSUITE]
+    script = [HERE / "robosuite_steps.py", observed, str(SECONDS)]
+    return float(subprocess.check_output([*run, *script]).split()[-1])
 
 
 def osmesa_pairs() -> Callable[[], int]:
@@ -91,25 +70,23 @@ def osmesa_pairs() -> Callable[[], int]:
 
 
 PEERS = {
-    "state_steps_per_s": lambda: robosuite_episode(cameras=False),
-    "pixel_steps_per_s": lambda: robosuite_episode(cameras=True),
-    "render_pairs_per_s": osmesa_pairs,
+    "state_steps_per_s": lambda: robosuite_rate("state"),
+    "pixel_steps_per_s": lambda: robosuite_rate("pixels"),
+    "render_pairs_per_s": lambda: rate(osmesa_pairs(), SECONDS),
 }
+
+
+def measure() -> dict:
+    ours, theirs = [], []
+    for _ in range(TURNS):
+        ours.append(answer("bench", "--seconds", SECONDS))
+        theirs.append({name: peer() for name, peer in PEERS.items()})
+    return {
+        side: {name: round(statistics.median(t[name] for t in turns), 1) for name in turns[0]}
+        for side, turns in (("ours", ours), ("peer", theirs))
+    }
+
 
 if __name__ == "__main__":
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    turns = [
-        (
-            json.loads(subprocess.check_output(COMMAND)),
-            {name: rate(make(), SECONDS) for name, make in PEERS.items()},
-        )
-        for _ in range(TURNS)
-    ]
-    rows = {
-        "learner_samples_per_s": statistics.median(t[0]["learner_samples_per_s"] for t in turns)
-    }
-    for name in PEERS:
-        ours, peer = (statistics.median(turn[side][name] for turn in turns) for side in (0, 1))
-        rows[name] = {"ours": round(ours), "peer": round(peer, 1), "ratio": round(ours / peer, 1)}
-    RESULTS.write_text(json.dumps(rows, indent=1) + "\n")
-    print(RESULTS.read_text())
+    kept("peers", "one core", measure)

@@ -1,0 +1,19 @@
+"""Redraws the README's picture: the shipped policy's first four episodes of seed 1."""
+
+import itertools
+
+import numpy as np
+
+from sim2arm.agents import load_policy
+from sim2arm.envs import rollout
+from sim2arm.envs.config import EnvConfig
+from sim2arm.reports.media import write_video
+
+from harness import HERE
+
+EVERY = 5
+
+if __name__ == "__main__":
+    film = rollout.film(EnvConfig(), load_policy("pretrained:stack"), 4, seed=1)
+    frames = (np.hstack(scenes[:, 0]) for scenes in itertools.islice(film, 0, None, EVERY))
+    write_video(HERE.parent / "docs" / "stack.gif", frames, 2 * 20 / EVERY)

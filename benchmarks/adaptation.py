@@ -1,7 +1,8 @@
 """Stage 2's figures. Finished rows are kept and skipped, and unfinished ones carry on.
 
 Usage: python benchmarks/adaptation.py PART...
-  cells     ours in the four stand-ins, from the shipped policy
+  shipped   ours in lab and workshop, from the shipped policy
+  cells     CFD and ours in warm, bumped and lab
   others    ours in a cell with no gap, and in two that nothing was tuned on
   tables    Tables I and II in workshop. It needs `training.py story 1` and `stack 2` to have run
   curve     ours in lab from 5 and from 300 robot-minutes, with its peak memory
@@ -31,8 +32,11 @@ def compare(name: str, robot: object, episodes: int, *flags: object) -> list[dic
 
 
 def cell(name: str) -> list[dict]:
-    episodes = 200 if name == "workshop" else 500
-    return compare(name, f"stand-in:{name}", episodes, "--rows", "cfd-plus")
+    return compare(name, f"stand-in:{name}", 500, "--rows", "cfd", "cfd-plus")
+
+
+def shipped(name: str) -> list[dict]:
+    return compare(name, f"stand-in:{name.partition('-')[2]}", 200, "--rows", "cfd-plus")
 
 
 def other(name: str) -> list[dict]:
@@ -41,7 +45,7 @@ def other(name: str) -> list[dict]:
 
 def tables(name: str) -> list[dict]:
     sources = (SHIPPED, "runs/benchmark-story-1", "runs/benchmark-stack-2")
-    return compare(name, "stand-in:workshop", 200, "--from", *sources)
+    return compare(name, f"stand-in:{name}", 200, "--from", *sources)
 
 
 def curve(name: str) -> dict:
@@ -61,9 +65,10 @@ def curve(name: str) -> dict:
 
 
 PARTS = {
-    "cells": (cell, ("lab", "warm", "bumped", "workshop")),
+    "cells": (cell, ("lab", "warm", "bumped")),
+    "shipped": (shipped, ("shipped-lab", "shipped-workshop")),
     "others": (other, ("no-gap", "cold", "mossy")),
-    "tables": (tables, ("tables",)),
+    "tables": (tables, ("workshop",)),
     "curve": (curve, ("5-minutes", "300-minutes")),
 }
 

@@ -9,6 +9,7 @@ from . import raycast
 from .cameras import rotation_matrices
 from .engine import MjModel
 from .looks import Look
+from .placing import in_cameras
 
 _NOISE_STARTS = 1 << 15
 # Consecutive frames read far-apart stretches of the noise table.
@@ -69,15 +70,11 @@ class Renderer:
         images: np.ndarray,
         depths: np.ndarray,
     ) -> None:
-        (count, cameras), bodies = look.fov_deg.shape, layout[:, self._bodies]
-        scale = bodies[..., 7:]
-        frames = self._frames @ rotation_matrices(layout[..., 3:7])[:, self._bodies].swapaxes(
-            -1, -2
-        )
-        frames[:, :, 3] = frames[:, :, 3] * scale + bodies[..., :3]
+        (count, cameras), scale = look.fov_deg.shape, layout[:, self._bodies, 7:]
+        frames = np.empty((count, cameras, *self._frames.shape), np.float32)
+        poses = (np.ascontiguousarray(each, float) for each in (layout, look.camera_pose))
+        in_cameras(self._frames, self._bodies, *poses, frames)
         to_camera = rotation_matrices(look.camera_pose[..., 3:])
-        frames = (frames.reshape(count, 1, -1, 3) @ to_camera).reshape(count, cameras, -1, 4, 3)
-        frames[..., 3, :] -= look.camera_pose[:, :, None, :3] @ to_camera
         lights = np.empty((count, cameras, 4), np.float32)
         lights[..., :3] = (look.sun[:, None, None] @ to_camera)[:, :, 0]
         lights[..., 3] = look.ambient[:, None]
@@ -85,7 +82,7 @@ class Renderer:
             self._kinds,
             self._materials,
             np.ascontiguousarray(self._sizes * scale, np.float32),
-            frames.astype(np.float32),
+            frames,
             np.tan(np.radians(look.fov_deg) / 2).astype(np.float32),
             np.ascontiguousarray(look.surfaces),
             lights,

@@ -72,8 +72,8 @@ class Renderer:
     ) -> None:
         (count, cameras), scale = look.fov_deg.shape, layout[:, self._bodies, 7:]
         frames = np.empty((count, cameras, *self._frames.shape), np.float32)
-        poses = (np.ascontiguousarray(each, float) for each in (layout, look.camera_pose))
-        in_cameras(self._frames, self._bodies, *poses, frames)
+        layout, poses = (np.ascontiguousarray(each, float) for each in (layout, look.camera_pose))
+        in_cameras(self._frames, self._bodies, layout, poses, frames)
         to_camera = rotation_matrices(look.camera_pose[..., 3:])
         lights = np.empty((count, cameras, 4), np.float32)
         lights[..., :3] = (look.sun[:, None, None] @ to_camera)[:, :, 0]

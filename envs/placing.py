@@ -1,10 +1,15 @@
 """Puts shapes into each camera's frame, for the ray caster."""
 
+from typing import Any
+
 import numba
 import numpy as np
 
+# Counting references to arrays would put calls inside the loops.
+_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "_nrt": False}
 
-@numba.njit(cache=True, nogil=True, _nrt=False)
+
+@numba.njit(**_OPTIONS)
 def in_cameras(
     shapes: np.ndarray,  # [G, 4, 3]: each one's three axes, then its centre, in its body's frame
     bodies: np.ndarray,  # [G]
